@@ -57,7 +57,7 @@ class Case:
         return arrays
 
 
-def _reader(file):
+def reader(file):
     folders = [ROOT / "data", REFERENCE / "data", Path(os.environ.get("PYTULPA_TEST_DATA", ROOT / "data"))]
     path = next((folder / file for folder in folders if (folder / file).exists()), None)
     return path and (lambda: pd.read_csv(path))
@@ -70,12 +70,12 @@ def _insteval():
 
 
 CASES = {
-    name: Case(name, _reader(case["data"]), case["call"], case["plain"], case["exact"])
+    name: Case(name, reader(case["data"]), case["call"], case["plain"], case["exact"])
     for name, case in EXACT.items()
 } | {
     "sleepstudy": Case(
         "sleepstudy",
-        _reader("sleepstudy.csv"),
+        reader("sleepstudy.csv"),
         {
             "formula": "Reaction ~ Days + (Days | Subject)",
             "family": "gaussian",
@@ -86,7 +86,7 @@ CASES = {
     ),
     "verbagg": Case(
         "verbagg",
-        _reader("verbagg.csv"),
+        reader("verbagg.csv"),
         {
             "formula": "r2 ~ Anger + Gender + btype + situ + (1 | id) + (1 | item)",
             "family": "binomial",
@@ -101,7 +101,7 @@ CASES = {
     # Custom models; their exact answers come from dense quadrature.
     "mixture_null": Case(
         "mixture_null",
-        _reader("mixture_null.csv"),
+        reader("mixture_null.csv"),
         plain={"model": "mixture", "rhs": "1", "y": "y"},
         exact={"log_evidence": -292.455, "wbic": 292.146},
     ),

@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "tests" / "reference"
-NOT_SHIPPED = {"pima", "prostate", "sonar"}
+NOT_SHIPPED = {"pima", "prostate", "sonar", "mrp"}
 
 
 def read(name):
