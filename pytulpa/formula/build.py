@@ -14,6 +14,7 @@ from pytulpa.formula.evaluate import Evaluator
 from pytulpa.formula.frames import view_as_frame
 from pytulpa.formula.functions.table import describe_rows
 from pytulpa.formula.layout import Layout, plan_layout
+from pytulpa.formula.marginality import marginal_columns
 from pytulpa.formula.recipe import Recipe, grouping_factor
 from pytulpa.formula.rows import Rows, evaluate_rows, read_counts
 from pytulpa.formula.structure import Grouping, Structure, analyse
@@ -26,6 +27,7 @@ def build_design(
     *,
     na_action: str = "fail",
     ziformula: str | None = None,
+    dispformula: str | None = None,
     weights: Any = None,
     n_trials: Any = None,
 ) -> tuple[Design, Recipe]:
@@ -39,8 +41,9 @@ def build_design(
         The data, as from `as_frame`.
     na_action : {"fail", "omit"}
         Whether rows with missing values are refused or dropped. Wholly empty rows are always skipped.
-    ziformula : str, optional
-        A one-sided formula for the probability of an extra zero.
+    ziformula, dispformula : str, optional
+        One-sided formulas for the probability of an extra zero and for the dispersion. In them, ``.`` is the
+        right-hand side of `formula`, less its offsets.
     weights, n_trials : str, array, Series or number, optional
         A column name, or one value for each row of `frame`.
 
@@ -62,7 +65,7 @@ def build_design(
     frame = view_as_frame(frame)
     given = {"weights": weights, "n_trials": n_trials}
     count_columns = {argument: source for argument, source in given.items() if isinstance(source, str)}
-    structure = analyse(formula, ziformula, frame, count_columns.values())
+    structure = analyse(formula, {"zi": ziformula, "disp": dispformula}, frame, count_columns.values())
     with np.errstate(all="ignore"):
         evaluator, counts, kept = _observations(structure, frame, given)
         rows = evaluate_rows(structure, evaluator, counts, response=True, groups=True)
@@ -80,11 +83,11 @@ def build_design(
             rows.response = _drop_unused(as_factor(rows.response))
         factors = [_drop_unused(grouping_factor(grouping, rows)) for grouping in structure.groupings]
         layouts = tuple(plan_layout(terms, rows.values) for terms in structure.predictors())
-        _check_groupings(structure.groupings, factors, layouts[len(layouts) - len(factors) :])
+        random = layouts[len(structure.parts) :]
+        _check_groupings(structure.groupings, factors, random)
         used = evaluator.used.union(count_columns.values())
         recipe = Recipe(
             formula,
-            ziformula,
             variables=tuple(name for name in frame.columns.tolist() if name in used),
             kept=kept,
             omitted=omitted,
@@ -94,6 +97,7 @@ def build_design(
             response_levels=rows.response.levels if rows.response and rows.response.has_levels else None,
             group_levels=tuple(factor.levels for factor in factors),
             layouts=layouts,
+            marginal=tuple(map(marginal_columns, (each.columns for each in structure.groupings), random)),
             count_columns=count_columns,
         )
         return recipe.assemble(rows, factors), recipe
@@ -187,7 +191,7 @@ def _check_groupings(groupings: Sequence[Grouping], factors: list[Value], layout
                 "rows used, and needs two or more. Remove its term from the formula."
             )
         for name in layout.names:
-            key = (frozenset(node.text for node in grouping.factors), name)
+            key = (grouping.part, frozenset(node.text for node in grouping.factors), name)
             if key in seen:
                 raise grouping.factors[0].error(
                     f"{name} varies by {grouping.label} in two random-effect terms. Keep it in one: "

@@ -1,6 +1,6 @@
 """What a formula and a table become: plain arrays with R's names."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -36,6 +36,8 @@ class GroupTerm:
     names: tuple[str, ...]  # "(Intercept)", "Days"
     matrix: Floats  # (rows, len(names))
     correlated: bool  # False for ``||``
+    part: str  # the predictor that it adds to: "mu", "zi" or "disp"
+    marginal: tuple[tuple[int, ...], ...]  # for each column, the positions of those marginal to it
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +45,19 @@ class Design:
     """The rows that a model is fitted to, or asked about."""
 
     index: pd.Index  # the data's labels for these rows
-    fixed: Columns
+    fixed: Columns  # of the main formula
     response: Response | None = None
-    zero_inflation: Columns | None = None
-    groups: tuple[GroupTerm, ...] = ()
+    other_parts: dict[str, Columns] = field(default_factory=dict)  # "zi" and "disp", if they have a formula
+    groups: tuple[GroupTerm, ...] = ()  # of all parts, the main formula's first
     weights: Floats | None = None
     n_trials: Floats | None = None
     incomplete: Bools | None = None  # new data only: rows that lack a value, and hold harmless filler
+
+    @property
+    def parts(self) -> dict[str, Columns]:
+        """The fixed columns of each predictor that has a formula: "mu", then "zi", then "disp"."""
+        return {"mu": self.fixed, **self.other_parts}
+
+    @property
+    def zero_inflation(self) -> Columns | None:
+        return self.other_parts.get("zi")

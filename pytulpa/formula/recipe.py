@@ -23,7 +23,6 @@ class Recipe:
     """A formula, and all that it took from the data it was first given."""
 
     formula: str
-    ziformula: str | None
     variables: tuple[str, ...]  # the columns used, in the data's order
     kept: Ints = field(repr=False)  # the positions of the rows used
     omitted: pd.Index = field(repr=False)  # the labels of the rows that `na_action` dropped
@@ -33,6 +32,7 @@ class Recipe:
     response_levels: tuple[str, ...] | None = field(repr=False)
     group_levels: tuple[tuple[str, ...], ...] = field(repr=False)
     layouts: tuple[Layout, ...] = field(repr=False)  # in the order of `Structure.predictors`
+    marginal: tuple[tuple[tuple[int, ...], ...], ...] = field(repr=False)  # of each random-effect term
     count_columns: dict[str, str] = field(repr=False)  # for `weights` and `n_trials`, if given by name
 
     def apply(
@@ -99,14 +99,20 @@ class Recipe:
             layout = next(layouts)
             return Columns(layout.names, layout.matrix(rows.values, rows.index), layout.offset(rows.values))
 
-        fixed = columns()
-        zero_inflation = columns() if structure.zero_inflation else None
+        parts = {part: columns() for part in structure.parts}
         groups = []
-        for grouping, factor in zip(structure.groupings, factors, strict=False):
-            part = columns()
+        for term, factor, marginal in zip(structure.groupings, factors, self.marginal, strict=False):
+            own = columns()
             groups.append(
                 GroupTerm(
-                    grouping.label, factor.levels, factor.data, part.names, part.matrix, grouping.correlated
+                    term.label,
+                    factor.levels,
+                    factor.data,
+                    own.names,
+                    own.matrix,
+                    term.correlated,
+                    term.part,
+                    marginal,
                 )
             )
         response = None
@@ -115,7 +121,7 @@ class Recipe:
             values = values[:, 0] if values.shape[1:] == (1,) else values
             response = Response(structure.response.text, values, self.response_levels, rows.response.ordered)
         weights, n_trials = rows.counts.get("weights"), rows.counts.get("n_trials")
-        return Design(rows.index, fixed, response, zero_inflation, tuple(groups), weights, n_trials)
+        return Design(rows.index, parts.pop("mu"), response, parts, tuple(groups), weights, n_trials)
 
 
 def grouping_factor(grouping: Grouping, rows: Rows) -> Value:

@@ -1,6 +1,6 @@
 """Split a model's formulas into response, fixed terms and lme4's random-effect terms."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
@@ -27,6 +27,7 @@ class Grouping:
     factors: Term
     columns: Terms
     correlated: bool
+    part: str
 
     @property
     def label(self) -> str:
@@ -38,14 +39,12 @@ class Structure:
     """All that the formulas say, before any value is read."""
 
     response: Node | None
-    fixed: Terms
-    zero_inflation: Terms | None
+    parts: dict[str, Terms]  # "mu" first
     groupings: tuple[Grouping, ...]
 
     def predictors(self, groups: bool = True) -> list[Terms]:
-        """List the fixed part, the zero-inflation part and the columns of each random effect."""
-        fixed = [self.fixed, *([self.zero_inflation] if self.zero_inflation else [])]
-        return fixed + [grouping.columns for grouping in self.groupings if groups]
+        """List the fixed terms of each part, then the columns of each random effect."""
+        return [*self.parts.values(), *(grouping.columns for grouping in self.groupings if groups)]
 
     def variables(self, groups: bool = True) -> dict[str, Node]:
         """Give the variables that make columns and offsets."""
@@ -61,26 +60,34 @@ class Structure:
         return [node for part in self.predictors() for node in part.variables if node.text not in used]
 
 
-def analyse(formula: str, ziformula: str | None, frame: pd.DataFrame, reserved: Iterable[str]) -> Structure:
-    """Parse and expand the formulas. `reserved` columns have another role, so ``.`` leaves them out."""
+def analyse(
+    formula: str, others: Mapping[str, str | None], frame: pd.DataFrame, reserved: Iterable[str]
+) -> Structure:
+    """Parse and expand the main formula, and the one-sided formulas of the `others` parts.
+
+    `reserved` columns have another role, so ``.`` leaves them out.
+    """
     sides = parse(formula)
-    zero_sides = None if ziformula is None else parse(ziformula, "ziformula")
     if sides.left is not None:
         _refuse_additions(sides.left)
-    written = {name for each in (sides, zero_sides) if each for name in each.right.names()}
+    rights = {part: _one_sided(text, f"{part}formula") for part, text in others.items() if text is not None}
     dot = None
-    if "." in written:
-        groups = (name for bar in _bars(sides.right) for name in bar.args[-1].names())
+    if "." in sides.right.names():
+        every = [sides.right, *rights.values()]
+        groups = (name for right in every for bar in _bars(right) for name in bar.args[-1].names())
         taken = {*reserved, *groups, *(sides.left.names() if sides.left else ())}
-        dot = _other_columns(frame, taken, written)
-    fixed, zero_inflation = expand(sides.right, sides.left, dot), None
-    if zero_sides is not None:
-        if zero_sides.left is not None:
-            raise zero_sides.left.error('`ziformula` has no response. Write it as "~ x".')
-        zero_inflation = expand(zero_sides.right, dot=dot)
-        if zero_inflation.bars:
-            raise zero_inflation.bars[0].error("`ziformula` takes fixed effects only.")
-    return Structure(sides.left, fixed, zero_inflation, _groupings(fixed.bars))
+        dot = _other_columns(frame, taken, {name for right in every for name in right.names()})
+    main = expand(sides.right, sides.left, dot)
+    parts = {"mu": main} | {part: expand(right, dot=main) for part, right in rights.items()}
+    groupings = (grouping for part, terms in parts.items() for grouping in _groupings(part, terms.bars))
+    return Structure(sides.left, parts, tuple(groupings))
+
+
+def _one_sided(formula: str, argument: str) -> Node:
+    sides = parse(formula, argument)
+    if sides.left is not None:
+        raise sides.left.error(f'`{argument}` has no response. Write it as "~ x".')
+    return sides.right
 
 
 def _bars(node: Node) -> Iterator[Node]:
@@ -110,15 +117,15 @@ def _refuse_additions(left: Node) -> None:
                 raise node.error(f"A response with | {node.value}() is not supported. {advice}")
 
 
-def _groupings(bars: Iterable[Node]) -> tuple[Grouping, ...]:
+def _groupings(part: str, bars: Iterable[Node]) -> tuple[Grouping, ...]:
     found: dict[object, Grouping] = {}
     for bar in bars:
         if len(bar.args) > 2:
             raise bar.error("A random-effect term has one bar: (columns | group).")
         columns, groups = expand(bar.args[0]), expand(bar.args[1])
-        for part in (columns, groups):
-            if part.bars or part.offsets:
-                inner = (part.bars or part.offsets)[0]
+        for side in (columns, groups):
+            if side.bars or side.offsets:
+                inner = (side.bars or side.offsets)[0]
                 raise inner.error(f"{inner.text} cannot be inside a random-effect term.")
         if not columns.terms and not columns.intercept:
             raise bar.error(f"({bar.text}) has no columns. For a random intercept, write (1 | group).")
@@ -127,7 +134,7 @@ def _groupings(bars: Iterable[Node]) -> tuple[Grouping, ...]:
         texts = tuple(tuple(node.text for node in term) for term in columns.terms)
         for factors in groups.terms:
             key = (frozenset(node.text for node in factors), columns.intercept, texts, bar.tags)
-            found.setdefault(key, Grouping(factors, columns, correlated=bar.tags[0] == "|"))
+            found.setdefault(key, Grouping(factors, columns, bar.tags[0] == "|", part))
         if len(found) > MAX_GROUP_TERMS:
             raise bar.error(f"The formula has more than {MAX_GROUP_TERMS} random-effect terms, the limit.")
     return tuple(found.values())

@@ -28,8 +28,11 @@ class Terms:
     variables: tuple[Node, ...]  # all but the bars, those of removed terms too
 
 
-def expand(right: Node, response: Node | None = None, dot: Sequence[str] | None = None) -> Terms:
-    """Expand the term operators. `dot` lists the columns that ``.`` stands for, where it is allowed."""
+def expand(right: Node, response: Node | None = None, dot: Sequence[str] | Terms | None = None) -> Terms:
+    """Expand the term operators.
+
+    Where ``.`` is allowed, `dot` is what it stands for: columns, or another formula's terms less its offsets.
+    """
     algebra = _Algebra(dot)
     response_bit = algebra.bit(response.without_parentheses()) if response else 0
     found = algebra.encode(right)
@@ -75,7 +78,7 @@ def _union(terms: _Sum) -> _Sum:
 
 
 class _Algebra:
-    def __init__(self, dot: Sequence[str] | None) -> None:
+    def __init__(self, dot: Sequence[str] | Terms | None) -> None:
         self.dot = dot
         self.dot_terms: _Sum | None = None
         self.variables: dict[str, tuple[Node, int]] = {}
@@ -117,10 +120,16 @@ class _Algebra:
     def encode_dot(self, node: Node) -> _Sum:
         if self.dot is None:
             raise node.error("A . cannot stand here. Name the columns.")
-        self.check_size(len(self.dot), node, work=10 * len(self.dot))
+        if isinstance(self.dot, Terms) and self.adding and not self.dot.intercept:
+            self.intercept = False
         if self.dot_terms is None:
-            columns = (make_node("name", name, node.source, node.position) for name in self.dot)
-            self.dot_terms = dict.fromkeys(map(self.bit, columns))
+            if isinstance(self.dot, Terms):
+                terms = self.dot.with_bars
+            else:
+                self.check_size(len(self.dot), node)
+                terms = tuple((make_node("name", name, node.source, node.position),) for name in self.dot)
+            self.dot_terms = dict.fromkeys(sum(map(self.bit, term)) for term in terms)
+        self.check_size(0, node, work=10 * len(self.dot_terms))
         return dict(self.dot_terms)
 
     def combine(self, left: _Sum, symbol: str, operand: Node) -> _Sum:

@@ -127,7 +127,7 @@ def test_one_positional_mask_for_everything():
     design, recipe = build_design(formula, frame, na_action="omit", **options)
     assert (list(recipe.kept), list(recipe.omitted), list(design.index)) == ([0, 2, 3], [1], [0, 0, 1])
     assert list(design.weights) == [0, 3, 4]
-    for column in (design.fixed.offset, design.n_trials, design.zero_inflation.matrix[:, 1]):
+    for column in (design.fixed.offset, design.n_trials, design.parts["zi"].matrix[:, 1]):
         assert list(column) == [5, 7, 8]
 
 
@@ -157,7 +157,7 @@ def test_dot_leaves_out_columns_with_another_role():
         {"w": [1, 2, 3], "id": [[1], [2], [3]], "y": [3, 1, 2], "x": [0, 1, 5], "g": list("aab")}
     )
     design, recipe = build_design("y ~ . - id + (x | g)", frame, weights="w", ziformula="~ . - id")
-    assert design.fixed.names == design.zero_inflation.names == ("(Intercept)", "x")
+    assert design.fixed.names == design.parts["zi"].names == ("(Intercept)", "x")
     assert recipe.variables == ("w", "id", "y", "x", "g")
     assert recipe.apply({"x": [7]}, groups=False).fixed.matrix.tolist() == [[1, 7]]
 

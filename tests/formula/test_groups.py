@@ -77,6 +77,50 @@ def test_refusals(terms, words):
         build_design(f"y ~ {terms}", FRAME)
 
 
-def test_zero_inflation_has_no_random_effects():
-    with pytest.raises(InputError, match="fixed effects only"):
-        build_design("y ~ x", FRAME, ziformula="~ (1 | a)")
+def test_each_part_has_its_own_columns_and_random_effects():
+    design, recipe = build_design(
+        "y ~ x + (1 | a)", FRAME, ziformula="~ f + (1 | a)", dispformula="~ offset(x) + (0 + x | c)"
+    )
+    for each in (design, recipe.apply(FRAME)):
+        names = {part: columns.names for part, columns in each.parts.items()}
+        assert names == {"mu": (ONE, "x"), "zi": (ONE, "fv"), "disp": (ONE,)}
+        assert [(term.part, term.label) for term in each.groups] == [("mu", "a"), ("zi", "a"), ("disp", "c")]
+        np.testing.assert_array_equal(each.parts["disp"].offset, FRAME["x"])
+        np.testing.assert_array_equal(each.groups[2].matrix[:, 0], FRAME["x"])
+    assert list(recipe.apply(FRAME[["x", "f"]], groups=False).parts) == ["mu", "zi", "disp"]
+
+
+@pytest.mark.parametrize(
+    ("main", "other", "names", "labels"),
+    [
+        ("x * f + offset(a) + (1 | c)", "~ .", (ONE, "x", "fv", "x:fv"), ["c"]),
+        ("x * f + (1 | c)", "~ . - x:f - (1 | c) + a", (ONE, "x", "fv", "a"), []),
+        ("0 + f", "~ .", ("fu", "fv"), []),
+        ("1", "~ .", (ONE,), []),
+        (". - b - a", "~ .:x + (1 | c)", (ONE, "x", "x:fv"), ["c"]),
+    ],
+)
+@pytest.mark.parametrize("part", ["zi", "disp"])
+def test_a_dot_in_another_part_is_the_main_formula(part, main, other, names, labels):
+    design, _ = build_design(f"y ~ {main}", FRAME, **{f"{part}formula": other})
+    assert (design.parts[part].names, design.parts[part].offset) == (names, None)
+    assert [term.label for term in design.groups if term.part == part] == labels
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ("x + a", [[], [0], [0]]),
+        ("x * f", [[], [0], [0], [0, 1, 2]]),
+        ("f / x", [[], [0], [0, 1], [0, 1]]),
+        ("0 + x + I(x^2)", [[], [0]]),
+        ("I(x^3) + x + I(x^2)", [[], [0, 2, 3], [0], [0, 2]]),
+        ("scale(x) + I((x - mean(x))^2 / 10) + log(x)", [[], [0], [0, 1], [0]]),
+        ("x + a + I(x * a) + I(x / a)", [[], [0], [0], [0, 1, 2], [0]]),
+        ("poly(x, 2, raw = T) * f", [[], [0], [0, 1], [0], [0, 1, 3], [0, 1, 2, 3, 4]]),
+        ("polym(x, a, degree = 2, raw = TRUE)", [[], [0], [0, 1], [0], [0, 1, 3], [0, 3]]),
+    ],
+)
+def test_marginal_columns(columns, expected):
+    term = build_design(f"y ~ ({columns} | c)", FRAME)[0].groups[0]
+    assert list(map(list, term.marginal)) == expected

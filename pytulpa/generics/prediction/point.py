@@ -121,5 +121,5 @@ def _(
 def _cells_a_row(model: RegressionModel, n_draws: int) -> int:
     """At worst, when each row is a new group."""
     design = model.design
-    fixed = sum(len(part.names) for part in (design.fixed, design.zero_inflation) if part is not None)
+    fixed = sum(len(part.names) for part in design.parts.values())
     return 1 + fixed + (1 + n_draws) * sum(len(term.names) for term in design.groups)
