@@ -12,11 +12,16 @@ from tests.storage.kinds import log_lik
 from tests.storage.make_files import results
 
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
-@pytest.mark.parametrize("kind", ["smc", "chains", "laplace", "mixed", "custom"])
-def test_a_kept_file(version, kind):
-    path = Path(__file__).parent / f"format_{version}" / f"{kind}.tulpa"
-    fit = load_fit(path, log_lik=log_lik if kind == "custom" else None)
+FILES = sorted(Path(__file__).parent.glob("format_*/*.tulpa"))
+
+
+def test_every_format_has_kept_files():
+    assert {path.parent.name for path in FILES} == {f"format_{n}" for n in range(1, VERSION + 1)}
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_kept_file(path):
+    fit = load_fit(path, log_lik=log_lik if path.stem == "custom" else None)
     found = results(fit)
     for name, expected in json.loads(path.with_suffix(".json").read_text()).items():
         assert_allclose(found[name], expected, rtol=1e-8, err_msg=name)
