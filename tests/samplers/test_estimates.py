@@ -108,3 +108,35 @@ def test_balanced_draws_match_the_pool_and_keep_its_distribution():
     assert len(chosen) == 1000
     assert np.abs(z[chosen].mean(axis=0) - weights @ z).max() < 0.2 / np.sqrt(1000)
     assert stats.kstest(z[chosen, 1] - 0.3, "norm").pvalue > 1e-3
+
+
+def test_balanced_draws_keep_the_spread_and_tails_of_every_coordinate():
+    """Of 40 coordinates, 20 are balanced. Independent draws' errors are binomial, and chi-squared."""
+    errors = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        z, weights = rng.normal(size=(6000, 40)), normalise(0.4 * rng.normal(size=6000))[0]
+        features = np.column_stack([z[:, :20], z[:, :20] ** 2 / 2])
+        chosen = balanced_sample(rng, weights, features, weights @ features, 1000)
+        tail = 2 * stats.norm.sf(2.5)
+        scores = np.stack([(z**2 - 1) / np.sqrt(2), ((abs(z) > 2.5) - tail) / np.sqrt(tail * (1 - tail))])
+        errors.append(scores[:, chosen].mean(axis=1) * np.sqrt(1000))
+    for half in np.split(np.array(errors), 2, axis=2):
+        assert (np.abs(half.mean(axis=(0, 2))) < 4 / np.sqrt(400)).all()
+        assert (np.sqrt((half**2).mean(axis=(0, 2))) < 1 + 4 / np.sqrt(800)).all()
+
+
+@seeded
+@given(seeds, st.sampled_from(["rounding", "spikes", "offset"]))
+def test_a_faulty_control_cannot_move_a_mean_beyond_its_plain_error(seed, fault):
+    rng = np.random.default_rng(seed)
+    half = rng.normal(size=(1000, 1, 5))
+    z = np.concatenate([half, -half], axis=1).reshape(-1, 5)
+    weights, values = 2000 * normalise(0.3 * z[:, 0] - 0.1 * z[:, 1] ** 2)[0], z**2
+    rare = (rng.random((2000, 1)) < 0.002) * rng.standard_cauchy((2000, 5))
+    controls = {"rounding": z * (1 + 2e-16 * rare), "spikes": rare, "offset": z**2}[fault]
+    plain, sharp = (pool_means(Pool(weights, c, unit=2), values) for c in (z[:, :0], controls))
+    assert (np.abs(sharp.values - plain.values) <= 4 * plain.errors).all()
+    assert abs(sharp.mass - plain.mass) <= 4.01 * plain.mass_error
+    if fault == "rounding":
+        np.testing.assert_array_equal(sharp.errors, plain.errors)

@@ -7,6 +7,8 @@ import numpy as np
 from pytulpa.arrays import Floats, Ints
 
 _UNITS_A_CONTROL = 20
+_MOST_CORRECTION = 4.0  # plain standard errors: a sound correction goes further once in 16,000 times
+_CANCELLED = 1e-8  # a control that shrinks so much within its units is rounding, which has no known mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,24 +34,38 @@ class Means:
 
 
 def pool_means(pool: Pool, values: Floats) -> Means:
-    """Estimate the weighted mean of each column of `values`, (points, k)."""
+    """Estimate the weighted mean of each column of `values`, (points, k).
+
+    The controls never move an estimate further than the plain weighted mean's own error allows.
+    """
     centre = pool.weights @ values / len(values)
     terms = np.column_stack([pool.weights, pool.weights[:, None] * (values - centre)])
-    terms, controls = _by_unit(terms, pool.unit), _by_unit(pool.controls, pool.unit)
+    terms = _by_unit(terms, pool.unit)
     plain = _ratio(terms, centre, pool.families)
-    controls = controls[:, np.isfinite(controls).all(axis=0)][:, : len(terms) // _UNITS_A_CONTROL]
+    controls = _usable_controls(pool)[:, : len(terms) // _UNITS_A_CONTROL]
     if not controls.size:
         return plain
     sharp = _ratio(_without_controls(terms, controls), centre, pool.families)
-    # A control with wild values can do harm, which its leave-one-out error shows.
-    better = sharp.errors < plain.errors
-    mass = sharp if 0 <= sharp.mass_error < plain.mass_error else plain
+    # Every other estimate is a ratio to the mass, so a wild mass would make their errors look small.
+    if not abs(sharp.mass / plain.mass - 1) <= _MOST_CORRECTION * plain.mass_error + 1e-6:
+        return plain
+    # A control with wild values can do harm, which its leave-one-out error usually shows.
+    near = np.abs(sharp.values - plain.values) <= _MOST_CORRECTION * plain.errors
+    better = near & (sharp.errors < plain.errors)
+    mass = sharp if sharp.mass_error < plain.mass_error else plain
     return Means(
         np.where(better, sharp.values, plain.values),
         np.where(better, sharp.errors, plain.errors),
         mass.mass,
         mass.mass_error,
     )
+
+
+def _usable_controls(pool: Pool) -> Floats:
+    """By unit. An odd function cancels in an antithetic pair."""
+    controls = _by_unit(pool.controls, pool.unit)
+    before, after = (np.einsum("ij,ij->j", columns, columns) for columns in (pool.controls, controls))
+    return controls[:, np.isfinite(before) & (after > _CANCELLED**2 * before)]
 
 
 def _by_unit(values: Floats, unit: int) -> Floats:
