@@ -8,7 +8,7 @@ Callers silence numpy's floating-point warnings; a particle outside the model's 
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -23,29 +23,52 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Observations as a family scores them. They are reused, so what depends on them alone is cached."""
+    """Observations as a family scores them. They are reused, so what depends on them alone is cached.
+
+    Each field is a column, (rows,), or None. A new one needs only its line here.
+    """
 
     y: Floats
-    weights: Floats
+    weights: Floats  # the power of each row's density in the likelihood
+    _: KW_ONLY
     trials: Floats | None = None
+    precision: Floats | None = None  # divides each row's variance
     unrounded_y: Floats | None = None  # kept by `astype`, since float32 rounds y to the ends of its support
 
     @property
     def precise_y(self) -> Floats:
         return self.y if self.unrounded_y is None else self.unrounded_y
 
+    def columns(self) -> dict[str, Floats]:
+        """Those that these rows have, by name."""
+        return {name: part for name in _COLUMNS if (part := getattr(self, name)) is not None}
+
+    def with_columns(self, **columns: Any) -> "Rows":
+        if "y" in columns:
+            columns["unrounded_y"] = None
+        return replace(self, **columns)
+
     def take(self, which: Any) -> "Rows":
-        trials, unrounded = (
-            None if part is None else part[which] for part in (self.trials, self.unrounded_y)
-        )
-        return Rows(self.y[which], self.weights[which], trials, unrounded)
+        return Rows(**{name: column[which] for name, column in self.columns().items()})
 
     def astype(self, dtype: Any) -> "Rows":
-        trials = None if self.trials is None else self.trials.astype(dtype)
-        return Rows(self.precise_y.astype(dtype), self.weights.astype(dtype), trials, self.precise_y)
+        columns = self.columns() | {"y": self.precise_y}
+        cast = {name: column.astype(dtype) for name, column in columns.items()}
+        return Rows(**cast | {"unrounded_y": self.precise_y})
+
+    def merged(self, group: Ints, first: Ints, pooled: bool = False) -> "Rows":
+        """One row a group, with its total weight: its `first` member, or if `pooled` its weighted mean."""
+        weights = np.bincount(group, self.weights).astype(float, copy=False)
+        if not pooled:
+            return self.take(first).with_columns(weights=weights)
+        means = {name: np.bincount(group, self.weights * x) / weights for name, x in self.columns().items()}
+        return Rows(**means | {"weights": weights})
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "_cache"}
+
+
+_COLUMNS = tuple(field.name for field in fields(Rows))
 
 
 def per_rows(function: Callable[..., T]) -> Callable[..., T]:
@@ -69,7 +92,7 @@ class Predictor:
     location: float  # m: the prior mean of the predictor's average, net of the offset
     scale: float  # s: its natural scale
     start: float  # a constant value at which every row has a finite density, net of the offset
-    zero_inflation: bool = False  # built from `ziformula`, not from the main formula
+    part: str = "mu"  # whose formula gives its columns: "mu", "zi" or "disp"
 
 
 class Auxiliary(ABC):
@@ -122,7 +145,7 @@ class Family(ABC):
     base_name: ClassVar[str]
     aliases: ClassVar[tuple[str, ...]] = ()
     links: ClassVar[tuple[str, ...]]  # the default first
-    zero_inflated: ClassVar[bool] = False
+    concave_links: ClassVar[tuple[str, ...]] = ()  # those with which it is `log_concave`
     categorical: ClassVar[bool] = False  # y is a level's code, and `mean` gives each level's probability
     takes_groups: ClassVar[bool] = True  # whether random effects are allowed
     absorbs_intercept: ClassVar[bool] = False  # cutpoints stand in for the main predictor's constant
@@ -131,6 +154,21 @@ class Family(ABC):
     def name(self) -> str:
         """As `resolve_family` takes it back, with the link's suffix unless that is the default."""
         return self.base_name if self.link == self.links[0] else f"{self.base_name}_{self.link}"
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The parts that its predictors belong to, in their order."""
+        return ("mu",)
+
+    @property
+    def log_concave(self) -> bool:
+        """Whether the log density is jointly concave in all the predictors, for every y and `aux`."""
+        return self.link in self.concave_links
+
+    @property
+    def boundary(self) -> int:
+        """The sign that the first predictor must keep, or 0 if the link takes any value."""
+        return 0
 
     @property
     def takes_trials(self) -> bool:
@@ -180,7 +218,7 @@ class Family(ABC):
 
         Gives `row` (m,) and `signs` (m, predictors). Along a direction d of eta, (predictors, rows), every
         density stays away from zero if and only if ``signs[i] @ d[:, row[i]] >= 0`` for each i. Where there
-        is zero inflation, this is for directions that leave either of the two predictors alone.
+        are several parts, this is for directions that move only one.
         """
         up, down = self.recession_signs(rows)
         side, predictor, row = np.nonzero(~np.stack([down, up]))
@@ -224,8 +262,11 @@ class Family(ABC):
         """
         return False
 
-    def least_squares_response(self, rows: Rows) -> Floats | None:
-        """Give r if the kernel is -w (r - eta)^2 / (2 phi), so that sufficient statistics can serve."""
+    def least_squares(self, rows: Rows) -> tuple[Floats, Floats] | None:
+        """Give r and w if `kernel_sum` is -sum(w (r - eta)^2) / (2 phi), so that sufficient statistics serve.
+
+        `constant_sum` is then -sum(rows.weights) log(phi) / 2, plus a term free of phi.
+        """
         return None
 
     @abstractmethod

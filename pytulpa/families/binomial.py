@@ -53,6 +53,7 @@ def _log_probability_sum(
 class Binomial(Trials):
     base_name = "binomial"
     links = ("logit", "probit", "cauchit", "log", "cloglog")
+    concave_links = ("logit", "probit", "log", "cloglog")
 
     def _log_density(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         link, signs = PROBABILITY_LINKS[self.link], _signs(rows)

@@ -75,18 +75,3 @@ class Categorical(Family):
     def variance(self, eta: Floats, aux: Floats, trials: Floats | None = None) -> Floats:
         probabilities = self.mean(eta, aux)
         return probabilities * (1 - probabilities)
-
-    def simulate(
-        self, rng: np.random.Generator, eta: Floats, aux: Floats, trials: Floats | None = None
-    ) -> Floats:
-        below = np.cumsum(self._probabilities(eta, aux)[:-1], axis=0)
-        return np.where(np.isnan(below[-1]), np.nan, (rng.random(eta.shape[1:]) >= below).sum(axis=0))
-
-    def cdf(self, eta: Floats, rows: Rows, aux: Floats) -> tuple[Floats, Floats]:
-        """In the order of the levels."""
-        probabilities, level = (
-            self._probabilities(eta, aux),
-            np.arange(len(self.fitted_levels))[:, None, None],
-        )
-        lower, upper = ((probabilities * (level < rows.y + step)).sum(axis=0) for step in (0, 1))
-        return np.minimum(lower, 1), np.minimum(upper, 1)

@@ -27,6 +27,7 @@ def _half_deviance(z: Floats, rows: Rows) -> Floats:
 class Gamma(Amounts):
     base_name = "gamma"
     links = ("log", "inverse", "identity")
+    concave_links = ("log", "inverse")
     phi = Phi(power=-2)
 
     def _log_density(self, z: Floats, rows: Rows, phi: Floats) -> Floats:

@@ -18,7 +18,12 @@ class Gaussian(SinglePredictor):
 
     base_name = "gaussian"
     links: ClassVar[tuple[str, ...]] = ("identity", "log", "inverse")
+    concave_links = ("identity",)
     phi = Phi(power=2, prior_on_sd=True, has_units=True)
+
+    @property
+    def boundary(self) -> int:
+        return 1 if self.link == "inverse" else 0
 
     def _normal(self, rows: Rows) -> Floats:
         """The response on the scale where it is normal."""
@@ -49,8 +54,8 @@ class Gaussian(SinglePredictor):
     def residual_sd(self, aux: Floats) -> Floats | None:
         return np.sqrt(aux[:, 0])
 
-    def least_squares_response(self, rows: Rows) -> Floats | None:
-        return self._normal(rows) if self.link == "identity" else None
+    def least_squares(self, rows: Rows) -> tuple[Floats, Floats] | None:
+        return (self._normal(rows), rows.weights) if self.link == "identity" else None
 
     def _log_density(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         out = np.square(z - self._normal(rows))

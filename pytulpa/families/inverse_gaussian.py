@@ -16,6 +16,7 @@ from pytulpa.families.sums import log_y, log_y_sum, total_weight
 class InverseGaussian(Amounts):
     base_name = "inverse_gaussian"
     links = ("log", "1mu2", "inverse", "identity")
+    concave_links = ("1mu2", "inverse")
     phi = Phi(power=2, has_units=True)
 
     def _phi_unit(self, rows: Rows) -> float:

@@ -32,6 +32,7 @@ def _exponentials(eta: Floats) -> tuple[Floats, Floats | float]:
 class Multinomial(Categorical):
     base_name = "multinomial"
     links = ("logit",)
+    concave_links = links
 
     @property
     def reference(self) -> int:
@@ -112,3 +113,18 @@ class Multinomial(Categorical):
 
     def aux_score(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
         return np.empty((eta.shape[1], 0))
+
+    def simulate(
+        self, rng: np.random.Generator, eta: Floats, aux: Floats, trials: Floats | None = None
+    ) -> Floats:
+        below = np.cumsum(self._probabilities(eta, aux)[:-1], axis=0)
+        return np.where(np.isnan(below[-1]), np.nan, (rng.random(eta.shape[1:]) >= below).sum(axis=0))
+
+    def cdf(self, eta: Floats, rows: Rows, aux: Floats) -> tuple[Floats, Floats]:
+        """In the order of the levels."""
+        probabilities, level = (
+            self._probabilities(eta, aux),
+            np.arange(len(self.fitted_levels))[:, None, None],
+        )
+        lower, upper = ((probabilities * (level < rows.y + step)).sum(axis=0) for step in (0, 1))
+        return np.minimum(lower, 1), np.minimum(upper, 1)

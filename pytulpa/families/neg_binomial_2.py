@@ -37,6 +37,7 @@ class NegBinomial2(Counts):
     base_name = "neg_binomial_2"
     aliases: ClassVar[tuple[str, ...]] = ("negbin", "negative_binomial", "nbinom2", "nb2")
     links: ClassVar[tuple[str, ...]] = ("log", "identity", "sqrt")
+    concave_links: ClassVar[tuple[str, ...]] = ("log",)
     phi = Phi(power=-2)
 
     def _log_density(self, z: Floats, rows: Rows, phi: Floats) -> Floats:

@@ -11,10 +11,10 @@ from typing import Self
 import numpy as np
 import scipy
 
-from pytulpa.arrays import Bools, Floats
+from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.errors import InputError, listing
-from pytulpa.families.base import Auxiliary, Predictor, Rows
-from pytulpa.families.categorical import Categorical, codes_of, indicators_of
+from pytulpa.families.base import Auxiliary, Predictor, Rows, per_rows
+from pytulpa.families.categorical import Categorical, codes_of
 from pytulpa.families.cutpoints import Cutpoints
 from pytulpa.families.dispersion import refuse_phi
 from pytulpa.families.links import PROBABILITY_LINKS
@@ -37,6 +37,20 @@ def _of_rows(by_level: Floats, rows: Rows) -> Floats:
     return by_level.take(codes_of(rows), axis=1)
 
 
+@per_rows
+def _level_runs(rows: Rows) -> tuple[Ints, Ints, Ints]:
+    """The rows' order by level, the levels that occur, and where each begins in that order."""
+    order = np.argsort(codes_of(rows), kind="stable")
+    return order, *np.unique(codes_of(rows)[order], return_index=True)
+
+
+def _by_level(values: Floats, rows: Rows, count: int) -> Floats:
+    """The weighted sum over the rows of each of `count` levels, (particles, count)."""
+    (order, levels, starts), sums = _level_runs(rows), np.zeros((len(values), count), values.dtype)
+    sums[:, levels] = np.add.reduceat((values * rows.weights).take(order, axis=1), starts, axis=1)
+    return sums
+
+
 def _interval(eta: Floats, rows: Rows, aux: Floats) -> tuple[Floats, Floats]:
     cuts = _padded(aux)
     return _of_rows(cuts[:, :-1], rows) - eta[0], _of_rows(cuts[:, 1:], rows) - eta[0]
@@ -51,6 +65,7 @@ def _is_rising(labels: tuple[str, ...]) -> bool:
 
 class Cumulative(Categorical):
     absorbs_intercept = True
+    concave_links = ("logit", "probit")
 
     @property
     def response_note(self) -> str:
@@ -59,6 +74,10 @@ class Cumulative(Categorical):
     @abstractmethod
     def _edges(self, eta: Floats, rows: Rows, aux: Floats) -> tuple[Floats, Floats]:
         """The latent density at `low` and at `high`, over the row's probability."""
+
+    @abstractmethod
+    def _noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+        """Draws from F."""
 
     def bind(self, design: Design) -> Self:
         response, bound = response_of(design), super().bind(design)
@@ -87,9 +106,23 @@ class Cumulative(Categorical):
         return np.where(below[:-1] < 0.5, below[1:] - below[:-1], above[:-1] - above[1:])
 
     def aux_score(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
-        at_low, at_high = self._edges(eta, rows, aux)
-        weights = (indicators_of(rows, len(self.fitted_levels)) * rows.weights).T
-        return at_high @ weights[:, :-1] - at_low @ weights[:, 1:]
+        at_low, at_high = (_by_level(edge, rows, aux.shape[1] + 1) for edge in self._edges(eta, rows, aux))
+        return at_high[:, :-1] - at_low[:, 1:]
+
+    def simulate(
+        self, rng: np.random.Generator, eta: Floats, aux: Floats, trials: Floats | None = None
+    ) -> Floats:
+        # Count the cutpoints below the latent variable, by bisection.
+        latent, cuts = eta[0] + self._noise(rng, eta.shape[1:]), _padded(aux)
+        level, count = np.zeros(latent.shape, np.intp), aux.shape[1]
+        for bit in reversed(range(count.bit_length())):
+            higher = np.minimum(level + (1 << bit), count)
+            level = np.where(np.take_along_axis(cuts, higher, axis=1) < latent, higher, level)
+        return np.where(np.isnan(latent + aux[:, -1:]), np.nan, level)
+
+    def cdf(self, eta: Floats, rows: Rows, aux: Floats) -> tuple[Floats, Floats]:
+        low, high = _interval(eta, rows, aux)
+        return PROBABILITY_LINKS[self.link].p(low), PROBABILITY_LINKS[self.link].p(high)
 
 
 class Ordinal(Cumulative):
@@ -97,6 +130,9 @@ class Ordinal(Cumulative):
 
     base_name = "ordinal"
     links = ("logit",)
+
+    def _noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+        return rng.logistic(size=shape)
 
     def _log_gaps(self, aux: Floats) -> Floats:
         return log_any(np.log(np.diff(_padded(aux), axis=1)))
@@ -143,6 +179,9 @@ def _reflected(low: Floats, high: Floats) -> tuple[Floats, Floats]:
 class OrdinalProbit(Cumulative):
     base_name = "ordinal_probit"
     links = ("probit",)
+
+    def _noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+        return rng.standard_normal(shape)
 
     def log_density(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
         near, far = (scipy.special.log_ndtr(-edge) for edge in _reflected(*_interval(eta, rows, aux)))

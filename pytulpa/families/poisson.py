@@ -15,6 +15,7 @@ from pytulpa.families.sums import weighted_y
 class Poisson(Counts):
     base_name = "poisson"
     links: ClassVar[tuple[str, ...]] = ("log", "identity", "sqrt")
+    concave_links = links
 
     def _log_density(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         if rows.y.max(initial=0) > SMALL:

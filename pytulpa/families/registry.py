@@ -23,7 +23,7 @@ from pytulpa.families.single import SinglePredictor
 from pytulpa.families.student_t import StudentT
 from pytulpa.families.truncated import TruncatedNegBinomial2, TruncatedPoisson
 from pytulpa.families.tweedie import Tweedie
-from pytulpa.families.zero_inflated import ZeroInflated
+from pytulpa.families.wrappers.zero_inflated import ZeroInflated
 
 FAMILIES: tuple[type[Family], ...] = (
     Gaussian,
@@ -126,4 +126,4 @@ def resolve_family(
         raise InputError(
             f"`ziformula` needs a family of counts, one of {listing(counts)}; got {resolved.name!r}."
         )
-    return ZeroInflated(count=resolved, link=resolved.link)
+    return ZeroInflated.around(resolved)

@@ -220,12 +220,16 @@ class SinglePredictor(Family):
         upper = self._cdf(z, rows, aux)
         if not self.counts:
             return upper, upper
-        before = Rows(np.maximum(rows.y - 1, 0), rows.weights, rows.trials)
+        before = rows.with_columns(y=np.maximum(rows.y - 1, 0))
         return np.minimum(self._cdf(z, before, aux) * (rows.y > 0), upper), upper
 
 
 class PositiveMean(SinglePredictor):
     """z = log(mu)."""
+
+    @property
+    def boundary(self) -> int:
+        return 0 if self.link == "log" else 1
 
     def _natural(self, eta: Floats) -> Floats:
         return eta if self.link == "log" else np.log(eta) * POWERS[self.link]

@@ -55,6 +55,10 @@ class Trials(Inflatable):
         return True
 
     @property
+    def boundary(self) -> int:
+        return -1 if self.link == "log" else 0
+
+    @property
     def response_note(self) -> str | None:
         if self.levels is not None:
             return f"success is {self.levels[1]!r}, failure is {self.levels[0]!r}"
@@ -88,7 +92,9 @@ class Trials(Inflatable):
                     f"The response {response.label!r} is a factor, so each row is one trial and `n_trials` "
                     "does not apply. To repeat rows, use `weights`."
                 )
-            return Rows(level_codes(design, self.levels), weights_of(design), np.ones(len(design.index)))
+            return Rows(
+                level_codes(design, self.levels), weights_of(design), trials=np.ones(len(design.index))
+            )
         if response.levels is not None:
             raise InputError(
                 f"The response {response.label!r} must be numeric, as it was in the fitted data."
@@ -100,10 +106,10 @@ class Trials(Inflatable):
         if design.n_trials is None:
             fix = "For counts of successes, pass `n_trials` or write cbind(successes, failures)."
             require(design, y <= 1, y, f"{name} must be 0 or 1", fix)
-            return Rows(y, weights_of(design), np.ones(len(y)))
+            return Rows(y, weights_of(design), trials=np.ones(len(y)))
         trials = _counts(design, design.n_trials, "`n_trials`")
         require(design, y <= trials, y, f"{name} must not exceed `n_trials`")
-        return Rows(y, weights_of(design), trials)
+        return Rows(y, weights_of(design), trials=trials)
 
     def _read_pair(self, design: Design) -> Rows:
         response = response_of(design)
@@ -117,7 +123,7 @@ class Trials(Inflatable):
         if design.n_trials is not None:
             rule = f"`n_trials` must equal the row sums of {response.label!r}"
             require(design, design.n_trials == trials, design.n_trials, rule, "Leave `n_trials` out.")
-        return Rows(y, weights_of(design), trials)
+        return Rows(y, weights_of(design), trials=trials)
 
     def _read_proportions(self, design: Design, y: Floats, name: str) -> Rows:
         """As in glm, weights are the trials of a proportion that has no others."""
@@ -135,7 +141,7 @@ class Trials(Inflatable):
         # Proportions are often saved to a few decimals.
         whole = np.abs(y * trials - successes) <= np.clip(5.1e-4 * trials, 0, 0.05)
         require(design, whole, y * trials, f"{name} times {source} must be a whole number of successes", fix)
-        return Rows(successes, weights, trials)
+        return Rows(successes, weights, trials=trials)
 
     def predictors(self, rows: Rows, offset: Floats | None) -> tuple[Predictor, ...]:
         share = float((rows.y @ rows.weights + 0.5) / (trials_of(rows) @ rows.weights + 1))

@@ -133,6 +133,7 @@ class TruncatedNegBinomial2(Truncated, NegBinomial2):
     base_name = "truncated_neg_binomial_2"
     aliases = ("tnbinom2",)
     links = ("log",)
+    concave_links = ()
 
     def _log_rate(self, z: Floats, phi: Floats) -> Floats:
         log_odds = z - np.log(phi)

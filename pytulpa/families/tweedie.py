@@ -81,6 +81,7 @@ def _constant(rows: Rows, power: float) -> Panels:
 class Tweedie(PositiveMean):
     base_name = "tweedie"
     links = ("log",)
+    concave_links = links
     phi = Phi(power=2, has_units=True)
     support = "at least 0"
 

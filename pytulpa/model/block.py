@@ -22,6 +22,4 @@ class Block:
 
 
 def columns_of(predictor: Predictor, design: Design) -> Columns:
-    if predictor.zero_inflation and design.zero_inflation is not None:
-        return design.zero_inflation
-    return design.fixed
+    return design.parts[predictor.part]

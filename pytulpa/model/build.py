@@ -33,6 +33,7 @@ from pytulpa.priors.coefficients_given import (
 from pytulpa.threads import thread_pool
 
 MOST_COEFFICIENTS = 5000
+PRIOR_ARGUMENTS = {"mu": "beta_prior", "zi": "zi_prior"}
 
 
 def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
@@ -41,7 +42,7 @@ def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
     )
     if spec.zi_prior is not None and spec.ziformula is None:
         raise InputError('`zi_prior` needs a `ziformula`, such as "~ 1".')
-    given = {False: read_given("beta_prior", spec.beta_prior), True: read_given("zi_prior", spec.zi_prior)}
+    given = {part: read_given(name, getattr(spec, name)) for part, name in PRIOR_ARGUMENTS.items()}
     frame = as_frame(data)
     design, recipe = build_design(
         spec.formula,
@@ -65,19 +66,19 @@ def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
     )
     blocks, priors = [], []
     with thread_pool(1):
-        for inflation, argument in ((False, "beta_prior"), (True, "zi_prior")):
-            own = [predictor for predictor in predictors if predictor.zero_inflation == inflation]
-            if own:
-                made = _blocks(family, own, columns_of(own[0], design), rows, argument, given[inflation])
-                blocks += made[0]
-                priors += made[1]
+        for part in family.parts:
+            own = [predictor for predictor in predictors if predictor.part == part]
+            made = _blocks(family, own, design.parts[part], rows, PRIOR_ARGUMENTS[part], given[part])
+            blocks += made[0]
+            priors += made[1]
     names = distinct_names(
         [*(name for block in blocks for name in block.names), *auxiliary.names, *random.names]
     )
     if not names:
         raise InputError(f"The model {spec.formula!r} has no parameters. Add a term or the intercept.")
     # Later changes to the user's arrays and dicts must not reach the fit.
-    spec = dataclasses.replace(copy.deepcopy(spec), beta_prior=given[False], zi_prior=given[True])
+    checked: dict[str, Any] = {PRIOR_ARGUMENTS[part]: prior for part, prior in given.items()}
+    spec = dataclasses.replace(copy.deepcopy(spec), **checked)
     prior = CoefficientPrior.stacked(priors)
     return RegressionModel(
         spec, frame, recipe, design, family, rows, tuple(blocks), prior, auxiliary, names, random

@@ -24,7 +24,7 @@ def merged_rows(family: Family, predictor: LinearPredictor, rows: Rows) -> tuple
     pooled = family.kernel_is_linear(rows)
     parts = [*{id(matrix): matrix for matrix in predictor.matrices}.values(), *predictor.offsets]
     parts += [part for each in predictor.effects for part in (each.index.astype(float), each.values)]
-    parts += [] if pooled else [rows.y, rows.trials]
+    parts += [] if pooled else [column for name, column in rows.columns().items() if name != "weights"]
     columns = [column for part in parts if part is not None for column in np.atleast_2d(part.T)]
     key = np.zeros(predictor.n_rows, np.uint64)
     for column in columns:
@@ -37,9 +37,4 @@ def merged_rows(family: Family, predictor: LinearPredictor, rows: Rows) -> tuple
     twin = first[group]
     if not all(np.array_equal(column, column[twin]) for column in columns):  # two rows shared a hash
         return predictor, rows
-    weights, merged = np.bincount(group, rows.weights), rows.take(first)
-    y, trials = merged.y, merged.trials
-    if pooled:
-        y = np.bincount(group, rows.weights * rows.y) / weights
-        trials = None if rows.trials is None else np.bincount(group, rows.weights * rows.trials) / weights
-    return predictor.take(first), Rows(y, weights, trials)
+    return predictor.take(first), rows.merged(group, first, pooled)

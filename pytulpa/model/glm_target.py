@@ -59,9 +59,9 @@ class GlmTarget(ModelTarget):
     ) -> "GlmTarget":
         if not rows.weights.all():
             predictor, rows = predictor.take(rows.weights > 0), rows.take(rows.weights > 0)
-        response = family.least_squares_response(rows)
+        squares = family.least_squares(rows)
         predictor, kernel_rows = (
-            (predictor, rows) if response is not None else merged_rows(family, predictor, rows)
+            (predictor, rows) if squares is not None else merged_rows(family, predictor, rows)
         )
         matrices, bases, starts = [], [], []
         for block, matrix, span in zip(blocks, predictor.matrices, predictor.spans, strict=True):
@@ -76,17 +76,15 @@ class GlmTarget(ModelTarget):
         basis = Shape(
             np.zeros(predictor.size), bases[0] if len(bases) == 1 else scipy.linalg.block_diag(*bases)
         )
-        if response is None:
+        if squares is None:
             likelihood = Likelihood(family, predictor, kernel_rows)
             if blocks[0].centre is None:
                 likelihood = gathered_if_faster(likelihood, raw, basis.root)
         else:
-            likelihood = Likelihood(
-                resolve_family("gaussian"), *least_squares_rows(predictor, response, rows.weights)
-            )
+            likelihood = Likelihood(resolve_family("gaussian"), *least_squares_rows(predictor, *squares))
         prior, start = prior.in_basis(basis.root, basis.log_det), np.concatenate([*starts, auxiliary.start()])
         return cls(
-            family, rows, likelihood, response is not None, prior, auxiliary, basis, blocks[0].centre, start
+            family, rows, likelihood, squares is not None, prior, auxiliary, basis, blocks[0].centre, start
         )
 
     @property
@@ -112,11 +110,7 @@ class GlmTarget(ModelTarget):
     @functools.cached_property
     def smooth(self) -> bool:  # type: ignore[override]
         """Whether the link takes any eta."""
-        predictor, rows = self._probe
-        eta = np.ones((len(predictor.matrices), 2, predictor.n_rows)) * np.array([[-0.5], [0.5]])
-        return bool(
-            np.isfinite(self.likelihood.family.log_density(eta, rows, self._aux(self.start[None]))).all()
-        )
+        return not self.family.boundary
 
     def row_information(self, theta: Floats) -> Floats:
         """The curvature of some rows in each predictor, (predictors, particles, rows)."""

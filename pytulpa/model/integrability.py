@@ -37,11 +37,9 @@ def why_not_integrable(model: RegressionModel) -> str | None:
     if not flat.any():
         return None
     with thread_pool(1), np.errstate(all="ignore"):
-        inflation = np.repeat(
-            [block.predictor.zero_inflation for block in model.blocks], [len(b.names) for b in model.blocks]
-        )
+        parts = np.repeat([b.predictor.part for b in model.blocks], [len(b.names) for b in model.blocks])
         # A direction that moves both of a zero-inflated family's predictors implies one that moves only one.
-        for chosen in (flat & ~inflation, flat & inflation):
+        for chosen in (flat & (parts == part) for part in model.family.parts):
             if chosen.any():
                 free = _Free.of(model, chosen)
                 for check in (_plateau, _slow_tails, _wide_noise, _wide_groups):
@@ -149,7 +147,7 @@ def _plateau(free: _Free) -> str | None:
     cause = "the data are separated"
     if not rows.y.any() and not family.categorical:
         cause = "the response is zero in every row affected"
-    if free.model.blocks[free.moving].predictor.zero_inflation:
+    if free.model.blocks[free.moving].predictor.part == "zi":
         cause = "the data do not rule out a zero-inflation probability of 0 or 1"
     elif not family.discrete:
         cause = f"the {family.name} density levels off as the mean goes to its limit"

@@ -68,7 +68,7 @@ class Case:
 
 def draw(name, particles=3, n=40, seed=0, weighted=True, most_trials=12):
     family, rng = named(name), np.random.default_rng(seed)
-    probe = Rows(np.array([1.0, 2.0]), np.ones(2), np.full(2, 3.0))
+    probe = Rows(np.array([1.0, 2.0]), np.ones(2), trials=np.full(2, 3.0))
     eta = rng.uniform(-1.5, 1.5, (len(family.predictors(probe, None)), particles, n))
     if family.link == "log" and family.takes_trials:
         eta[0] -= 1.6
@@ -78,7 +78,7 @@ def draw(name, particles=3, n=40, seed=0, weighted=True, most_trials=12):
     aux = auxiliary.values(rng.uniform(-0.7, 0.5, (particles, len(auxiliary.names))))
     trials = rng.integers(1, most_trials + 1, n).astype(float) if family.takes_trials else None
     y = family.simulate(rng, eta[:, :1], aux[:1], trials)[0]
-    return Case(family, eta, Rows(y, rng.uniform(0.5, 2, n) if weighted else np.ones(n), trials), aux)
+    return Case(family, eta, Rows(y, rng.uniform(0.5, 2, n) if weighted else np.ones(n), trials=trials), aux)
 
 
 class Mixture:
@@ -148,7 +148,7 @@ def oracle(family, eta, aux, trials):
         return Levels(np.diff(inverse(aux.T[:, :, None] - eta[0]), axis=0, prepend=0, append=1))
     if family.categorical:
         return Levels(special.softmax(np.insert(eta, family.reference, 0, axis=0), axis=0))
-    base = (family.count if family.zero_inflated else family).base_name
+    base = getattr(family, "inner", family).base_name
     mu, phi = inverse(eta[0]), aux
     plain = {
         "gaussian": lambda: stats.norm(mu, np.sqrt(phi)),
@@ -165,7 +165,7 @@ def oracle(family, eta, aux, trials):
         "tweedie": lambda: CompoundPoisson(mu, phi, family.phi2),
     }[base.removeprefix("truncated_")]()
     truncated = base.startswith("truncated_")
-    if family.zero_inflated:
+    if "zi" in family.parts:
         return Mixture(plain, truncated, special.expit(eta[1]))
     return Mixture(plain, True) if truncated else plain
 

@@ -116,21 +116,42 @@ def test_a_lost_particle_does_not_disturb_the_others(name):
 def test_pooling_and_least_squares_claims_hold(name):
     case = draw(name)
     family, rows, aux = case.family, case.rows, case.aux
-    if (response := family.least_squares_response(rows)) is not None:
-        squares = np.square(response - case.eta[0]) @ rows.weights
+    if (found := family.least_squares(rows)) is not None:
+        squares = np.square(found[0] - case.eta[0]) @ found[1]
         assert_allclose(family.kernel_sum(case.eta.copy(), rows, aux), -squares / (2 * aux[:, 0]))
+        assert np.ptp(family.constant_sum(rows, aux) + rows.weights.sum() / 2 * np.log(aux[:, 0])) < 1e-10
     if not family.kernel_is_linear(rows):
         return
     assert aux.shape[1] == 0
     total = rows.weights.sum(keepdims=True)
     trials = None if rows.trials is None else rows.trials @ rows.weights / total
-    pooled, one = Rows(rows.y @ rows.weights / total, total, trials), case.eta[:, :, :1]
+    pooled, one = Rows(rows.y @ rows.weights / total, total, trials=trials), case.eta[:, :, :1]
     many = np.repeat(one, len(rows.y), axis=2)
     assert_allclose(family.kernel_sum(one.copy(), pooled, aux), family.kernel_sum(many.copy(), rows, aux))
     for method in (family.score, family.information):
         assert_allclose(
             method(one.copy(), pooled, aux) @ total, method(many.copy(), rows, aux) @ rows.weights
         )
+
+
+def test_log_concavity_is_declared_exactly_where_it_holds(name):
+    """Responses drawn at one place are scored at many others, near and far."""
+    case, rng = draw(name, particles=60, n=200), np.random.default_rng(5)
+    family, eta = case.family, rng.uniform(-6, 6, case.eta.shape)
+    if family.boundary:
+        eta[0] = family.boundary * np.exp(eta[0] / 2)
+    aux = case.aux * np.exp(rng.uniform(-3, 3, (60, 1)))
+    information = np.moveaxis(family.information(eta, case.rows, aux), (0, 1), (2, 3))
+    curvatures = np.linalg.eigvalsh(information)
+    assert (curvatures[..., 0] > -1e-9 * (1 + curvatures[..., -1])).all() == family.log_concave
+
+
+def test_the_boundary_is_where_the_density_ends(name):
+    case = draw(name)
+    for sign in (1, -1):
+        case.eta[0] = sign * 0.5
+        inside = np.isfinite(case.log_density())
+        assert not inside.any() if case.family.boundary == -sign else inside.all()
 
 
 def test_recession_signs_match_the_density_far_out(name):
@@ -178,7 +199,7 @@ def test_the_start_has_a_finite_density(name):
 def test_names_round_trip_and_everything_pickles(name):
     case, family = draw(name), named(name)
     again = resolve_family(
-        family.name, phi2=family.phi2, baseline=family.baseline, zero_inflated=family.zero_inflated
+        family.name, phi2=family.phi2, baseline=family.baseline, zero_inflated="zi" in family.parts
     )
     assert replace(again, levels=family.levels) == family
     expected = case.fast_sum()

@@ -18,7 +18,9 @@ HUGE = [1e12, 1e17, 1e20]
 
 def one(family, y, eta, phi=None, trials=None):
     family = named(family) if isinstance(family, str) else family
-    rows = Rows(np.array([y], float), np.ones(1), None if trials is None else np.array([trials], float))
+    rows = Rows(
+        np.array([y], float), np.ones(1), trials=None if trials is None else np.array([trials], float)
+    )
     aux = np.empty((1, 0)) if phi is None else np.array([phi], float).reshape(1, -1)
     return Case(family, np.array(eta, float).reshape(-1, 1, 1), rows, aux)
 

@@ -29,7 +29,7 @@ def fit_rows(formula, family, rows, columns=(), **arguments):
         n_trials=rows.trials,
         phi2=family.phi2,
         baseline=family.baseline,
-        ziformula="~ 1" if family.zero_inflated else None,
+        ziformula="~ 1" if ("zi" in family.parts) else None,
         control=CONTROL,
         **arguments,
     )
@@ -141,23 +141,25 @@ def test_default_priors_agree_with_maximum_likelihood(name):
     family, x = case.family, rng.normal(size=400)
     # An inverse Gaussian with phi = e has an SD of three means, and a posterior too skewed to compare.
     log_phi = -1.0 if name == "inverse_gaussian" else 1.0
-    truth = np.array([1.0, 0.4, *[-0.5] * family.zero_inflated, *[log_phi] * case.aux.shape[1]])
+    truth = np.array([1.0, 0.4, *[-0.5] * ("zi" in family.parts), *[log_phi] * case.aux.shape[1]])
 
     def unpack(theta):
         eta = [
             theta[0] + theta[1] * x,
-            *[np.full(400, theta[2] if family.zero_inflated else 0)] * family.zero_inflated,
+            *[np.full(400, theta[2] if ("zi" in family.parts) else 0)] * ("zi" in family.parts),
         ]
-        return np.array(eta)[:, None], np.exp(theta[2 + family.zero_inflated :])[None]
+        return np.array(eta)[:, None], np.exp(theta[2 + ("zi" in family.parts) :])[None]
 
     def deviance(theta):
         eta, aux = unpack(theta)
         return -oracle_log_density(family, eta, rows, aux).sum()
 
-    rows = Rows(family.simulate(rng, *unpack(truth), case.rows.trials)[0], np.ones(400), case.rows.trials)
+    rows = Rows(
+        family.simulate(rng, *unpack(truth), case.rows.trials)[0], np.ones(400), trials=case.rows.trials
+    )
     best, count = (
         optimize.minimize(deviance, truth, method="L-BFGS-B", bounds=[(t - 1, t + 1) for t in truth]).x,
-        2 + family.zero_inflated,
+        2 + ("zi" in family.parts),
     )
     std_error = np.sqrt(np.diag(np.linalg.inv(approx_hess(best, deviance))))
     check_agreement(

@@ -11,7 +11,6 @@ from pytulpa.storage.archive import VERSION
 from tests.storage.kinds import log_lik
 from tests.storage.make_files import results
 
-
 FILES = sorted(Path(__file__).parent.glob("format_*/*.tulpa"))
 
 

@@ -27,7 +27,7 @@ _UNKNOWN = Estimate(math.nan, math.nan)
 
 def n_coefficients(model: RegressionModel) -> int:
     """Count the regression coefficients. Those of zero inflation follow them."""
-    return sum(len(block.names) for block in model.blocks if not block.predictor.zero_inflation)
+    return sum(len(block.names) for block in model.blocks if block.predictor.part == "mu")
 
 
 def with_normal_prior(model: RegressionModel, mean: Floats, sd: float) -> RegressionModel:

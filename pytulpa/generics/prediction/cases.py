@@ -83,7 +83,7 @@ class Cases:
         family = self.model.family
         if scale == "response":
             return family.levels if family.categorical else None
-        prefixes = [b.predictor.prefix for b in self.model.blocks if not b.predictor.zero_inflation]
+        prefixes = [b.predictor.prefix for b in self.model.blocks if b.predictor.part == "mu"]
         return tuple(prefix.removesuffix(":") for prefix in prefixes) if any(prefixes) else None
 
     def width(self, scale: str) -> int:

@@ -54,12 +54,11 @@ class MixedTarget(ModelTarget):
         effects = [Effect(random.reported_order[each.index], each.values) for each in predictor.effects]
         effects.sort(key=lambda each: each.index[0])
         predictor = LinearPredictor(matrices, predictor.offsets, tuple(effects), random.n_effects)
-        response, weights = family.least_squares_response(fixed.rows), fixed.rows.weights
-        if response is None:
+        if (squares := family.least_squares(fixed.rows)) is None:
             return cls(fixed, random, Likelihood(family, *merged_rows(family, predictor, fixed.rows)))
-        rows = Rows(response, weights)
+        rows = Rows(*squares)
         if len(random.factors) == 1:
-            predictor, rows = grouped_least_squares_rows(predictor, response, weights)
+            predictor, rows = grouped_least_squares_rows(predictor, *squares)
             _refuse_exact_fit(fixed, predictor, rows)
         return cls(fixed, random, Likelihood(resolve_family("gaussian"), predictor, rows))
 

@@ -1,0 +1,65 @@
+"""What a family made from another takes over from it."""
+
+from dataclasses import dataclass, replace
+from typing import Generic, Self, TypeVar
+
+from pytulpa.arrays import Bools, Floats
+from pytulpa.families.base import Auxiliary, Family, Predictor, Rows
+from pytulpa.formula.design import Design
+from pytulpa.priors.base import Prior
+
+Inner = TypeVar("Inner", bound=Family)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wrapper(Family, Generic[Inner]):
+    """The response, its name and its parameters are those of `inner`. A subclass gives the distribution.
+
+    Concavity, pooling and least squares are not inherited: a subclass claims those that it keeps.
+    """
+
+    inner: Inner
+
+    @classmethod
+    def around(cls, inner: Inner) -> Self:
+        return cls(inner=inner, link=inner.link, phi2=inner.phi2)
+
+    @property
+    def name(self) -> str:
+        return self.inner.name
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return self.inner.parts
+
+    @property
+    def boundary(self) -> int:
+        return self.inner.boundary
+
+    @property
+    def takes_trials(self) -> bool:
+        return self.inner.takes_trials
+
+    @property
+    def discrete(self) -> bool:
+        return self.inner.discrete
+
+    @property
+    def response_note(self) -> str | None:
+        return self.inner.response_note
+
+    def bind(self, design: Design) -> Self:
+        inner = self.inner.bind(design)
+        return replace(self, inner=inner, levels=inner.levels)
+
+    def read(self, design: Design) -> Rows:
+        return self.inner.read(design)
+
+    def predictors(self, rows: Rows, offset: Floats | None) -> tuple[Predictor, ...]:
+        return self.inner.predictors(rows, offset)
+
+    def auxiliary(self, rows: Rows, phi: float | None, phi_prior: Prior | None) -> Auxiliary:
+        return self.inner.auxiliary(rows, phi, phi_prior)
+
+    def recession_signs(self, rows: Rows) -> tuple[Bools, Bools]:
+        return self.inner.recession_signs(rows)
