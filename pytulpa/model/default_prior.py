@@ -30,6 +30,23 @@ def default_prior(
     return _normal(geometry.columns / uncentred_sd, np.zeros(len(geometry.constant)))
 
 
+def for_levels(contrast: CoefficientPrior, count: int) -> CoefficientPrior:
+    """The joint prior of `count` levels' contrasts with a baseline, under which any two differ by `contrast`.
+
+    Every level, the baseline too, has an independent effect with half the variance, so none is special.
+    """
+    if count == 1:
+        return contrast
+    mixing = np.linalg.cholesky(2 * (np.eye(count) - 1 / (count + 1))).T
+    return CoefficientPrior(
+        np.kron(mixing, contrast.root),
+        np.kron(mixing.sum(axis=1), contrast.shift),
+        np.tile(contrast.df, count),
+        count * contrast.log_det + len(contrast.df) * float(np.log(mixing.diagonal()).sum()),
+        np.tile(contrast.from_data, count),
+    )
+
+
 def _column_by_column(
     geometry: Geometry, location: float, sd: float, uncentred_sd: float, unbiased: float, centred: bool
 ) -> CoefficientPrior:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from pytulpa.priors.base import Prior
 from pytulpa.priors.real import prior_normal, prior_student_t
 
 FLAT, NORMAL = 0.0, math.inf  # as degrees of freedom
+WIDENED = ", widened"  # ends the description of a default that yielded to the data
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,7 @@ class CoefficientPrior:
     df: Floats
     log_det: float  # of `root`
     from_data: Bools  # the coefficients that have the default prior
+    yielded: tuple[int, ...] = ()  # the places of those whose default was widened for informative data
 
     @classmethod
     def independent(cls, location: Floats, scale: Floats, df: Floats) -> "CoefficientPrior":
@@ -37,13 +40,22 @@ class CoefficientPrior:
     def stacked(cls, priors: Sequence["CoefficientPrior"]) -> "CoefficientPrior":
         if len(priors) == 1:
             return priors[0]
+        starts = itertools.accumulate((len(prior.df) for prior in priors), initial=0)
         return cls(
             scipy.linalg.block_diag(*(prior.root for prior in priors)),
             np.concatenate([prior.shift for prior in priors]),
             np.concatenate([prior.df for prior in priors]),
             sum(prior.log_det for prior in priors),
             np.concatenate([prior.from_data for prior in priors]),
+            tuple(start + j for start, prior in zip(starts, priors, strict=False) for j in prior.yielded),
         )
+
+    def take(self, span: slice) -> "CoefficientPrior":
+        """The prior of a run of coefficients that are independent of the others."""
+        root, places = self.root[span, span], range(len(self.df))[span]
+        yielded = tuple(places.index(j) for j in self.yielded if j in places)
+        log_det = float(np.linalg.slogdet(root)[1])
+        return CoefficientPrior(root, self.shift[span], self.df[span], log_det, self.from_data[span], yielded)
 
     @property
     def proper(self) -> bool:
@@ -128,3 +140,19 @@ class CoefficientPrior:
         """Each coefficient's location and scale: its mean and SD if normal, and an infinite scale if flat."""
         inverse = np.linalg.inv(self.root)
         return inverse @ self.shift, np.where(self.df == FLAT, np.inf, np.linalg.norm(inverse, axis=1))
+
+    def describe(self) -> list[str]:
+        """Each coefficient's margin in words."""
+        words = list(map(_in_words, *self.marginals(), np.where(self.from_data, NORMAL, self.df)))
+        for j in self.yielded:
+            words[j] += WIDENED
+        return words
+
+
+def _in_words(location: float, scale: float, df: float) -> str:
+    if df == FLAT or math.isinf(scale):
+        return "flat"
+    arguments = f"{location if abs(location) > 1e-9 * scale else 0:.4g}, {scale:.4g}"
+    if df == NORMAL:
+        return f"normal({arguments})"
+    return f"cauchy({arguments})" if df == 1 else f"student_t({df:g}, {arguments})"
