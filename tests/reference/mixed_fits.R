@@ -26,14 +26,15 @@ tmb <- function(data, formula, family, r_family, ziformula = NULL, dispformula =
   stopifnot(fit$sdr$pdHess)
   prefix <- c(cond = "", zi = "zi_", disp = "disp_")
   parts <- c("cond", if (!is.null(ziformula)) "zi", if (!is.null(dispformula)) "disp")
-  tables <- summary(fit)$coefficients[parts]
-  table <- do.call(rbind, tables)
-  names <- unlist(lapply(parts, function(part) paste0(prefix[part], rownames(tables[[part]]))))
-  groups <- unlist(lapply(parts, function(part) sprintf("sigma_re[%s%s]", prefix[part], names(VarCorr(fit)[[part]]))))
+  estimate <- unlist(unname(fixef(fit)[parts]))
+  names <- unlist(lapply(parts, function(part) paste0(prefix[part], names(fixef(fit)[[part]]))))
+  groups <- unlist(lapply(parts, function(part) sprintf("sigma_re[%s%s]", prefix[part], names(fit$modelInfo$reTrms[[part]]$cnms))))
   theta <- startsWith(names(fit$sdr$par.fixed), "theta")
+  errors <- sqrt(diag(fit$sdr$cov.fixed))
+  stopifnot(all.equal(unname(estimate), unname(fit$sdr$par.fixed[seq_along(estimate)])))
   call <- Filter(Negate(is.null), list(formula = formula, family = family, ziformula = ziformula, dispformula = dispformula))
-  entry(data, call, "glmmTMB", setNames(table[, 1], names), table[, 2], setNames(fit$sdr$par.fixed[theta], groups),
-        sqrt(diag(fit$sdr$cov.fixed))[theta], logLik(fit))
+  entry(data, call, "glmmTMB", setNames(estimate, names), errors[seq_along(estimate)],
+        setNames(fit$sdr$par.fixed[theta], groups), errors[theta], logLik(fit))
 }
 
 cumulative <- function(link, family) {
