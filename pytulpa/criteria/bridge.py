@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from pytulpa.arrays import Floats
+from pytulpa.criteria.mean_error import error_of_mean
 from pytulpa.errors import InputError
 
 
@@ -21,7 +22,7 @@ class BridgeEstimate:
     history: tuple[float, ...]
     # The error's two parts, for estimates that use the target draws a second time.
     target_influence: Floats | float = 0.0
-    proposal_variance: float = 0.0
+    proposal_error: float = 0.0
 
 
 def bridge_estimate(
@@ -35,8 +36,8 @@ def bridge_estimate(
 ) -> BridgeEstimate:
     """Estimate a normalising constant from log(target / proposal) at draws from each of the two.
 
-    A ratio may be -inf at a proposal draw and +inf at a target draw, where the supports differ. Give
-    the effective sample size of a set of draws that are not independent. The error is that of
+    A ratio may be -inf at a proposal draw and +inf at a target draw, where the supports differ. Where
+    an effective sample size is not given, the error takes it from the draws' order. The error is that of
     Fruehwirth-Schnatter (2004), and is large where the two sets barely overlap.
     """
     target = np.asarray(log_ratio_at_target_draws, dtype=float).ravel()
@@ -62,14 +63,17 @@ def bridge_estimate(
         estimate += step if len(history) < 20 else step / 2
         converged = abs(step) < tol
         history.append(centre + estimate)
-    proposal_variance = float(forward.var(ddof=1)) / n_proposal
-    error = math.sqrt(proposal_variance + backward.var(ddof=1) / n_target)
+    proposal_error, target_error = (
+        error_of_mean(terms) if ess is None else math.sqrt(terms.var(ddof=1) / ess)
+        for terms, ess in ((forward, proposal_ess), (backward, target_ess))
+    )
+    error = math.hypot(proposal_error, target_error)
     # Sample variances cannot see an overlap that no draw reached; the expected count of draws in it can.
     overlap = n_proposal * float(scipy.special.expit(proposal - estimate).mean())
     if overlap < 1:
         error = max(error, 1 / math.sqrt(overlap)) if overlap else math.inf
     return BridgeEstimate(
-        centre + estimate, error, len(history), converged, tuple(history), 1 - backward, proposal_variance
+        centre + estimate, error, len(history), converged, tuple(history), 1 - backward, proposal_error
     )
 
 

@@ -18,6 +18,7 @@ from pytulpa.criteria.information import PriorInfo
 from pytulpa.criteria.inputs import as_draws_matrix, as_vector, check_finite
 from pytulpa.criteria.loglik import tulpa_loglik
 from pytulpa.criteria.logspace import log_sum_exp
+from pytulpa.criteria.mean_error import error_of_mean
 from pytulpa.criteria.pareto import HIGH_K, SHORTEST_TAIL, pareto_k, tail_length
 from pytulpa.criteria.reciprocal import reciprocal_log_ratios
 from pytulpa.errors import InputError, check_between, check_choice, listing
@@ -50,7 +51,7 @@ def prior_info_from_draws(
     Parameters
     ----------
     log_lik : array-like (n_draws, n_obs), or LogLik
-        At posterior draws. The Monte Carlo errors take the rows as independent.
+        At posterior draws. Keep them in the sampler's order, so that the errors allow for autocorrelation.
     log_prior : array-like (n_draws,)
         The log prior density at the same draws. u is over the parameters that it covers; any others keep
         their priors on both sides.
@@ -89,7 +90,7 @@ def prior_info_from_draws(
     else:
         u = _prior_information(prior, flat)
         if evidence is not None:
-            v = _Estimate(likelihood.mean() - evidence, _standard_error(likelihood))
+            v = _Estimate(likelihood.mean() - evidence, error_of_mean(likelihood))
         elif points is not None:
             names = draws.columns if isinstance(draws, pd.DataFrame) else pd.RangeIndex(points.shape[1])
             v = _from_parameters(likelihood, prior, points, names, joint_prior)
@@ -111,10 +112,6 @@ def _flat_draws(value: Any) -> Floats:
     return flat
 
 
-def _standard_error(influence: Floats) -> float:
-    return float(influence.std(ddof=1)) / math.sqrt(influence.size)
-
-
 def _log_mean(log_terms: Floats) -> tuple[float, Floats]:
     """Give the log of the terms' mean, and each term over that mean: its influence on the log."""
     log_mean = float(log_sum_exp(log_terms)) - math.log(log_terms.size)
@@ -131,7 +128,7 @@ def _is_light_tailed(log_ratios: Floats) -> bool:
     if length < SHORTEST_TAIL:
         return False
     squares = (log_ratios - log_ratios.mean()) ** 2
-    if squares.mean() + 3 * _standard_error(squares) < 0.5**2 / 2:
+    if squares.mean() + 3 * error_of_mean(squares) < 0.5**2 / 2:
         return True
     k = pareto_k(log_ratios)
     return length >= _SHORTEST_TRUSTED_TAIL and k + 3 * (1 + k) / math.sqrt(length) < HIGH_K
@@ -146,7 +143,7 @@ def _harmonic(log_density: Floats) -> _Estimate | None:
     if not _is_light_tailed(-log_density):
         return None
     log_mean, terms = _log_mean(-log_density)
-    return _Estimate(log_density.mean() + log_mean, _standard_error(log_density + terms))
+    return _Estimate(log_density.mean() + log_mean, error_of_mean(log_density + terms))
 
 
 def _split_harmonic(name: str, log_density: Floats, flat: Floats | None = None) -> _Estimate:
@@ -156,7 +153,7 @@ def _split_harmonic(name: str, log_density: Floats, flat: Floats | None = None) 
     else:
         ratios, rest, sign = flat, log_density, -1
     log_mean, terms = _log_mean(ratios)
-    error, note = math.hypot(_standard_error(terms), _standard_error(rest)), ""
+    error, note = math.hypot(error_of_mean(terms), error_of_mean(rest)), ""
     if not _is_light_tailed(ratios):
         note = (
             f"{name} rests on a mean that may have a heavy tail (Pareto k = {pareto_k(ratios):.2f}), so it "
@@ -177,8 +174,8 @@ def _prior_information(prior: Floats, flat: Floats | None) -> _Estimate:
             note=f"{_U} is NaN: the posterior and the normalised likelihood barely overlap. Give more draws "
             "of both, or call prior_info() on a fit."
         )
-    variance = _standard_error(prior - bridge.target_influence) ** 2 + bridge.proposal_variance
-    return _Estimate(prior.mean() - bridge.log_constant, math.sqrt(variance))
+    error = math.hypot(error_of_mean(prior - bridge.target_influence), bridge.proposal_error)
+    return _Estimate(prior.mean() - bridge.log_constant, error)
 
 
 def _from_parameters(
@@ -210,7 +207,7 @@ def _from_parameters(
         if inside.mean() > mass / 2 and (_is_light_tailed(ratios[inside]) or pareto_k(ratios[inside]) < 0.5):
             log_mean, terms = _log_mean(ratios)
             # Each draw also shapes the normal that scores the others, which adds the ratios' noise again.
-            error = math.hypot(_standard_error(likelihood + terms), _standard_error(terms[inside]))
+            error = math.hypot(error_of_mean(likelihood + terms), error_of_mean(terms[inside]))
             note = f"{_V} comes from `draws`, and needs every constant of the prior kept in `log_prior`."
             return _Estimate(likelihood.mean() + log_mean, error, note)
     return _Estimate(

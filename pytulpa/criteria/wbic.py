@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytulpa.criteria.loglik import tulpa_loglik
+from pytulpa.criteria.mean_error import error_of_mean
 from pytulpa.errors import InputError
 from pytulpa.results import Layout, Result
 
@@ -52,9 +53,8 @@ def wbic_temperature(n: float) -> float:
 
 
 def wbic_from_loglik(x: Any) -> Wbic:
-    """Give WBIC from a matrix or `LogLik` at tempered draws, which `mcse` takes as independent."""
+    """Give WBIC from a matrix or `LogLik` at tempered draws, in the sampler's order."""
     source = tulpa_loglik(x)
     beta = wbic_temperature(source.n_total)
     totals = source.totals()
-    mcse = float(totals.std(ddof=1)) / math.sqrt(totals.size) if totals.size > 1 else math.nan
-    return Wbic(-float(totals.mean()), beta, source.n_total, source.n_draws, mcse)
+    return Wbic(-float(totals.mean()), beta, source.n_total, source.n_draws, error_of_mean(totals))

@@ -17,7 +17,7 @@ def test_wbic_matches_the_conjugate_value():
     y, beta = np.arange(-1.0, 4), wbic_temperature(5)
     variance = 1 / (5 * beta + 0.01)
     mu = norm.ppf((np.arange(20_000) + 0.5) / 20_000, variance * beta * y.sum(), variance**0.5)
-    result = wbic_from_loglik(norm.logpdf(y, mu[:, None]))
+    result = wbic_from_loglik(norm.logpdf(y, np.random.default_rng(0).permutation(mu)[:, None]))
     assert float(result) == pytest.approx(10.3969, abs=1e-3)
     assert result.mcse == pytest.approx(1 / (beta * np.sqrt(2 * 20_000)), rel=0.01)
 

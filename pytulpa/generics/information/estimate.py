@@ -11,6 +11,7 @@ import numpy as np
 
 from pytulpa.arrays import Floats
 from pytulpa.criteria import PriorInfo
+from pytulpa.criteria.mean_error import error_of_mean
 from pytulpa.errors import SamplerError, listing
 from pytulpa.generics.refits import SmcPosterior
 from pytulpa.model.base import Model
@@ -107,15 +108,17 @@ def _difference(first: Estimate, second: Estimate) -> Estimate:
 
 
 def _mean(values: Floats) -> Estimate:
-    return Estimate(float(values.mean()), float(values.std(ddof=1)) / math.sqrt(len(values)))
+    return Estimate(float(values.mean()), error_of_mean(values))
 
 
 def _prior_information(model: Model, flat: Model, posterior: SmcPosterior, flat_mass: Estimate) -> Estimate:
     kept = flat.fixed_log_prior(posterior.sample)  # varies only with zero inflation
     log_ratio = model.fixed_log_prior(posterior.sample) - kept
     pooled = _difference(posterior.mean_log_prior, _mean(kept))
-    mean = min(pooled, _mean(log_ratio), key=lambda estimate: estimate.mcse)
-    u = _difference(mean, _difference(posterior.log_mass, flat_mass))
+    log_odds = _difference(posterior.log_mass, flat_mass)
+    if not np.isfinite(log_ratio).all():  # draws round to a bound, which the sampler's own points do not
+        return _difference(pooled, log_odds)
+    u = _difference(min(pooled, _mean(log_ratio), key=lambda estimate: estimate.mcse), log_odds)
     # Under a weak prior the draws give u = log E[exp(-deviation)] to a few percent, however small it is.
     # They cannot see mass that the prior cut off, so the flat run must agree.
     deviation = log_ratio - log_ratio.mean()
