@@ -9,7 +9,7 @@
 # %%
 from matplotlib import pyplot as plt
 
-from pytulpa import bayes_factor, compare_models, load_data, loo, plot, pp_check, summary, tulpa, tulpa_reloo
+from pytulpa import bayes_factor, compare_models, load_data, loo, plot, pp_check, summary, tulpa
 
 d = load_data("quine")
 print(d["Days"].agg(["mean", "var", "max"]).round(1).to_dict())
@@ -75,14 +75,14 @@ print(compare_models(fits, criterion="wbic"))
 
 # %% [markdown]
 # Both Poisson models are hundreds of nats behind. The two that remain are close, so compare them directly,
-# and by how well each predicts a child who was left out. `tulpa_reloo` is `loo`, with a refit for each child
-# whose Pareto k is high.
+# and by how well each predicts a child who was left out. That is what `compare_models` does by default,
+# with a refit for any child whose Pareto k is high.
 
 # %%
 plain, inflated = fits["negative binomial"], fits["zero-inflated neg. binomial"]
 print(bayes_factor(plain, inflated))
 
-table = compare_models(plain=tulpa_reloo(plain), inflated=tulpa_reloo(inflated), criterion="loo")
+table = compare_models(plain=plain, inflated=inflated)
 print()
 print(table)
 plot(table)

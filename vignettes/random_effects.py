@@ -73,7 +73,8 @@ print(compare_models(fits, criterion="wbic"))
 #
 # WBIC gives the same order. It approximates minus the log evidence, and does so well without groups, but is
 # 30 nats or more too high with them: it needs many rows for each parameter, and each person has ten. Where
-# groups are small, trust the evidence.
+# groups are small, trust the evidence. Had the two disagreed by much, `compare_models` would have refused
+# to rank by WBIC.
 
 # %%
 print(fits["correlated"].VarCorr())

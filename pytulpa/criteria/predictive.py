@@ -143,12 +143,14 @@ def criteria_from_loglik(
     *,
     r_eff: Any = None,
     quiet: bool = False,
+    integrated: LogLik | None = None,
 ) -> Criteria:
     """Compute the criteria named, from a matrix or `LogLik` at posterior draws.
 
     `loglik_at_mean` has one value an observation (of one repeat). `group` labels the observations that are
     left out together. `r_eff` is a number, or one for each observation (each group, with `group`).
-    `quiet` leaves high Pareto k to the print, without a warning.
+    `quiet` leaves high Pareto k to the print, without a warning. Leave-one-out uses `integrated`, if it is
+    given: the same densities, integrated over the latent values that each observation has to itself.
     """
     wanted = _chosen(criteria)
     pointwise, quiet = check_flag("pointwise", pointwise), check_flag("quiet", quiet)
@@ -156,8 +158,21 @@ def criteria_from_loglik(
     if source.n_draws < 2:
         raise InputError(f"Predictive criteria need at least 2 draws (rows); got {source.n_draws}.")
     dhat = _deviance_at_mean(loglik_at_mean, source)
-    units = source if group is None else grouped_loglik(source, group, chunk_size)
-    values = _pointwise_values(units, wanted, as_efficiency(r_eff, units.n_obs), chunk_size)
+
+    def score(each: LogLik, names: set[str]) -> tuple[LogLik, dict[str, Floats]]:
+        units = each if group is None else grouped_loglik(each, group, chunk_size)
+        return units, _pointwise_values(units, names, as_efficiency(r_eff, units.n_obs), chunk_size)
+
+    if integrated is None or integrated is source:
+        units, values = score(source, wanted)
+    else:
+        (units, values), left_out = score(source, wanted - {"loo"}), score(integrated, {"loo"})[1]
+        values = {
+            **values,
+            **left_out,
+            "lppd": values["lppd"],
+            "p_loo": values["lppd"] - left_out["elpd_loo"],
+        }
     fields: dict[str, Any] = {}
     for name, column in values.items():
         if name != "pareto_k":

@@ -9,6 +9,8 @@ from pytulpa.criteria import Wbic, loglik_matrix, wbic_from_loglik
 from pytulpa.dispatch import generic, no_method
 from pytulpa.errors import InputError, check_flag
 from pytulpa.fit_data import FitData, posterior_of, tempered_of, thinned
+from pytulpa.generics.unseen import Unseen
+from pytulpa.model.regression import RegressionModel
 from pytulpa.results import Layout, Result
 
 
@@ -28,7 +30,7 @@ def wbic(x: Any) -> Wbic:
     -------
     Wbic
         `wbic`, `beta`, `n_obs`, `n_draws` and `mcse`. A fit's `mcse` comes from its sampler; a matrix's
-        treats the rows as independent.
+        allows for the autocorrelation of its rows, which must be in the sampler's order.
 
     Examples
     --------
@@ -60,7 +62,8 @@ def pointwise_loglik(
     tempered : bool
         Use the draws at WBIC's temperature.
     newdata : table, optional
-        Score these rows, which must have the response, instead of the fitted ones.
+        Score these rows, which must have the response, instead of the fitted ones. A new group's effects
+        are integrated out, for each of its rows in turn.
 
     Returns
     -------
@@ -81,7 +84,16 @@ def pointwise_loglik(
 def _(x: FitData, ndraws: int | None = None, tempered: bool = False, newdata: Any = None) -> Floats:
     check_flag("tempered", tempered)
     sample = tempered_of(x, "pointwise_loglik(tempered=True)").sample if tempered else x.inference.sample
-    return loglik_matrix(x.model.loglik(thinned(sample, ndraws), newdata))
+    draws = thinned(sample, ndraws)
+    source = x.model.loglik(draws, newdata)
+    if newdata is not None and isinstance(x.model, RegressionModel) and x.model.random:
+        source = Unseen.of(x.model, draws, design=x.model.recipe.apply(newdata, response=True)).loglik(source)
+    return loglik_matrix(source)
+
+
+def is_approximate(fit: FitData) -> bool:
+    """Whether the fit's evidence is Laplace's approximation."""
+    return fit.inference.tier > 1
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -94,6 +106,7 @@ class LogLikelihood(Result, float):
     quantity: str
     conditioned_on: tuple[str, ...]  # the parameters that were held fixed
     mc_se: float
+    approximate: bool
 
     headline = "value"
     default_digits = 7
@@ -103,7 +116,8 @@ class LogLikelihood(Result, float):
 
     def layout(self, digits: int) -> Layout:
         error = "" if math.isnan(self.mc_se) else f", MCSE {self.mc_se:.2g}"
-        return [f"'log Lik.' {self.value:.{digits}g} (df={self.df}; {self.quantity}{error})"]
+        label = ", by Laplace's approximation" if self.approximate else ""
+        return [f"'log Lik.' {self.value:.{digits}g} (df={self.df}; {self.quantity}{label}{error})"]
 
 
 @generic
@@ -113,7 +127,8 @@ def logLik(fit: Any) -> LogLikelihood:
     Returns
     -------
     LogLikelihood
-        A float with the fields `df`, `nobs`, `quantity`, `conditioned_on` and `mc_se`.
+        A float with the fields `df`, `nobs`, `quantity`, `conditioned_on`, `mc_se`, and `approximate`, which
+        marks Laplace's approximation.
 
     Examples
     --------
@@ -129,7 +144,7 @@ def _(fit: FitData) -> LogLikelihood:
     quantity, value, error = posterior_of(fit, "logLik").log_likelihood()
     if math.isnan(value):
         raise InputError("The evidence is undefined under an improper prior. Give every `sd` a finite value.")
-    return LogLikelihood(value, fit.n_params, fit.N, quantity, fit.model.held, error)
+    return LogLikelihood(value, fit.n_params, fit.N, quantity, fit.model.held, error, is_approximate(fit))
 
 
 @dataclass(frozen=True, repr=False, eq=False)

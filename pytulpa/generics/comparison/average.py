@@ -56,6 +56,7 @@ def model_average(
     weights : {"loo", "waic", "pbma", "pbma+", "evidence"}
         The first two stack: they find the mixture that predicts best. The next two are proportional to
         exp(elpd_loo), without and with a Bayesian bootstrap. The last is the posterior model probability.
+        Rows with a high Pareto k are scored by refitting, as in `compare_models`.
     fitted_fn : callable
         Takes a fit and gives what to average, as ``lambda fit: predict(fit, new, type="response")``.
 

@@ -8,7 +8,14 @@ import pandas as pd
 from pytulpa.criteria import CRITERIA, Criteria, criteria_from_loglik
 from pytulpa.dispatch import generic
 from pytulpa.fit_data import FitData
-from pytulpa.generics.comparison.scoring import efficiency_of, labels_of, loglik_at_means, streamed_loglik
+from pytulpa.generics.comparison.scoring import (
+    efficiency_of,
+    labels_of,
+    left_out_rows,
+    loglik_at_means,
+    streamed_loglik,
+)
+from pytulpa.model.regression import RegressionModel
 
 
 @generic
@@ -28,7 +35,8 @@ def tulpa_criteria(
     Parameters
     ----------
     log_lik : Fit, array-like (n_draws, n_obs), or LogLik
-        A fit is scored a block of rows at a time. Its weights count repeats, and one repeat is left out.
+        A fit is scored a block of rows at a time. Where its weights are whole repeats, one repeat is left
+        out; otherwise the whole row is.
     criteria : str or list of str
         Among "waic", "loo", "cpo", "lpml" and "dic".
     loglik_at_mean : array-like (n_obs,), optional
@@ -77,10 +85,22 @@ def _(
     group = labels_of(fit, "group", group)
     if loglik_at_mean is None and "dic" in names:
         loglik_at_mean = loglik_at_means(fit)
-    if r_eff is None and any(name in names for name in ("loo", "cpo", "lpml")):
-        r_eff = efficiency_of(fit, source, group)
-    return tulpa_criteria(
-        source, names, loglik_at_mean, group, chunk_size, pointwise, r_eff=r_eff, quiet=quiet
+    integrated = None
+    if any(name in names for name in ("loo", "cpo", "lpml")):
+        if isinstance(fit.model, RegressionModel):
+            integrated = left_out_rows(fit, grouped=group is not None).loglik(source)
+        if r_eff is None:
+            r_eff = efficiency_of(fit, integrated or source, group)
+    return criteria_from_loglik(
+        source,
+        names,
+        loglik_at_mean,
+        group,
+        chunk_size,
+        pointwise,
+        r_eff=r_eff,
+        quiet=quiet,
+        integrated=integrated,
     )
 
 
@@ -106,6 +126,7 @@ def loo(
     """Leave-one-out cross-validation by Pareto smoothed importance sampling, as R's ``loo``.
 
     Higher `elpd_loo` is better. It warns of rows whose Pareto k is 0.7 or more, which `tulpa_reloo` refits.
+    A fit's random effects that one row has to itself are integrated out, which a matrix cannot offer.
     The arguments are those of `tulpa_criteria`, with `x` for its `log_lik`.
 
     Examples

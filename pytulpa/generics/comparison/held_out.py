@@ -9,6 +9,7 @@ from pytulpa.arrays import Floats, Ints
 from pytulpa.criteria import tulpa_loglik
 from pytulpa.fit_data import thinned
 from pytulpa.generics.refits import SmcPosterior, refit_control, smc_control
+from pytulpa.generics.unseen import Unseen, scored_weights
 from pytulpa.inference.base import BACKENDS, Inference
 from pytulpa.model.integrability import require_proper_posterior
 from pytulpa.model.regression import RegressionModel
@@ -22,7 +23,7 @@ _MOST_RESCUES = 25  # extra runs for each refit
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """One refit: a job that pickles. It takes `amounts` from the weights of `rows`, and scores those rows."""
+    """One refit: a job that pickles. It takes `amounts` from the repeats of `rows`, and scores those rows."""
 
     model: RegressionModel
     backend: str
@@ -35,12 +36,12 @@ class HeldOut:
 
     def __call__(self) -> Floats:
         """Give (2, rows): the log predictive density of one repeat, and its Monte Carlo error."""
-        weights = self.model.rows.weights.copy()
-        weights[self.rows] = np.maximum(weights[self.rows] - self.amounts, 0)
+        weights, each = self.model.rows.weights.copy(), scored_weights(self.model)[self.rows]
+        weights[self.rows] = np.maximum(weights[self.rows] - self.amounts * each, 0)
         rest = self.model.reweighted(weights)
         require_proper_posterior(rest)
         inference = BACKENDS[self.backend].run(rest, refit_control(self.control, self.seed))
-        scores = self._averaged(thinned(inference.sample, self.ndraws))
+        scores = self._averaged(rest, thinned(inference.sample, self.ndraws))
         known = self.full_evidence if len(self.rows) == 1 and self.amounts[0] == 1 else None
         worst = np.argsort(-scores[1])[:_MOST_RESCUES]
         worst = worst[(scores[1, worst] > NOISY) | (known is not None)]
@@ -51,15 +52,15 @@ class HeldOut:
         without = self._evidence(rest, 0, inference)
         for j in worst:
             added = weights.copy()
-            added[self.rows[j]] += 1
+            added[self.rows[j]] += each[j]
             joint = known or self._evidence(self.model.reweighted(added), 1 + int(j))
             error = math.hypot(joint.mcse, without.mcse)
             if error < scores[1, j]:
                 scores[:, j] = joint.value - without.value, error
         return scores
 
-    def _averaged(self, draws: Floats) -> Floats:
-        whole, scores = self.model.loglik(draws), np.empty((2, len(self.rows)))
+    def _averaged(self, rest: RegressionModel, draws: Floats) -> Floats:
+        unseen, scores = Unseen.of(rest, draws, rest.rows.weights > 0), np.empty((2, len(self.rows)))
 
         def work(block: Floats, columns: slice) -> None:
             highest = np.maximum(block.max(axis=0), -1e300)
@@ -69,7 +70,9 @@ class HeldOut:
                 error = np.nan_to_num(density.std(axis=0) / mean, nan=np.inf) / math.sqrt(len(block))
                 scores[:, columns] = highest + np.log(mean), error
 
-        held = tulpa_loglik(lambda j: whole.get(self.rows[j]), len(self.rows), len(draws), thread_safe=True)
+        held = tulpa_loglik(
+            lambda j: unseen.log_density(self.rows[j]), len(self.rows), len(draws), thread_safe=True
+        )
         held.stream(work, allow_impossible=True)
         return scores
 

@@ -11,6 +11,7 @@ from pytulpa.dispatch import generic
 from pytulpa.errors import InputError, InputTypeError, listing
 from pytulpa.fit_data import FitData, posterior_of
 from pytulpa.generics.comparison.rivals import for_each, require_same_data
+from pytulpa.generics.evidence import is_approximate
 from pytulpa.results import Layout, Result
 
 
@@ -37,9 +38,16 @@ def evidence_notes(fits: Mapping[str, FitData]) -> list[str]:
             f"Default priors, which are scaled to the data, are used by {listing(defaults)}. The evidence "
             "depends on a prior's width however many rows there are: state the priors to test a hypothesis."
         )
-    if rough := [name for name, fit in fits.items() if fit.inference.tier > 1]:
-        notes.append(f"The evidence of {listing(rough)} is Laplace's approximation, whose error is unknown.")
-    return notes
+    return notes + approximation_notes(fits)
+
+
+def approximation_notes(fits: Mapping[str, FitData]) -> list[str]:
+    rough = [name for name, fit in fits.items() if is_approximate(fit)]
+    return (
+        [f"The evidence of {listing(rough)} is Laplace's approximation, whose error is unknown."]
+        if rough
+        else []
+    )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -55,6 +63,8 @@ class BayesFactor(Result):
         Of each model.
     default_priors : bool
         Whether either model has a prior that was taken from the data.
+    approximate : bool
+        Whether either evidence is Laplace's approximation.
     calls, notes : tuple of str
     """
 
@@ -63,6 +73,7 @@ class BayesFactor(Result):
     bayes_factor: float
     log_evidence: tuple[float, float]
     default_priors: bool
+    approximate: bool
     calls: tuple[str, str]
     notes: tuple[str, ...]
 
@@ -112,6 +123,7 @@ def bayes_factor(a: Any, b: Any) -> BayesFactor:
         ratio,
         (first, second),
         bool(_with_default_priors(fits)),
+        is_approximate(a) or is_approximate(b),
         (a.call, b.call),
         tuple(evidence_notes(fits)),
     )

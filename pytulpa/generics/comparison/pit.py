@@ -11,7 +11,7 @@ from pytulpa.criteria import LogLik, pit_from_cdf, tulpa_loglik
 from pytulpa.dispatch import generic
 from pytulpa.errors import InputError
 from pytulpa.fit_data import FitData, regression_of
-from pytulpa.generics.comparison.scoring import efficiency_of, streamed_loglik
+from pytulpa.generics.comparison.scoring import efficiency_of, left_out_rows, streamed_loglik
 
 
 @generic
@@ -70,15 +70,14 @@ def _(
 ) -> pd.Series:
     if cdf_lower is not None or log_lik is not None:
         raise InputError("A fit supplies its own `cdf_lower` and `log_lik`; leave them out.")
-    fit, model = cdf, regression_of(cdf, "tulpa_pit")
-    density, draws = streamed_loglik(fit, "tulpa_pit"), fit.inference.sample
-    predictor, coefficients, aux = model.predictor(), model.coefficients(draws), model.aux(draws)
+    fit = cdf
+    regression_of(fit, "tulpa_pit")
+    conditional, rows = streamed_loglik(fit, "tulpa_pit"), left_out_rows(fit)
+    density = rows.loglik(conditional)
 
     @functools.lru_cache(maxsize=16)  # both limits of a block are asked for in turn
-    def limits(start: int, stop: int) -> tuple[Floats, Floats]:
-        block = slice(start, stop)
-        with np.errstate(all="ignore"):
-            return model.family.cdf(predictor.take(block).evaluate(coefficients), model.rows.take(block), aux)
+    def limits(start: int, stop: int) -> Floats:
+        return rows.cdf(np.arange(start, stop))
 
     def streamed(side: int) -> LogLik:
         def get(columns: Ints) -> Floats:
@@ -86,7 +85,8 @@ def _(
 
         return tulpa_loglik(get, density.n_obs, density.n_draws, repeats=density.repeats, thread_safe=True)
 
-    lower = streamed(0) if model.family.discrete else None
     seed = fit.seed if seed is None else seed
     r_eff = efficiency_of(fit, density)
-    return pit_from_cdf(streamed(1), lower, jitter, density, tail_points, n_threads, r_eff=r_eff, seed=seed)
+    return pit_from_cdf(
+        streamed(1), streamed(0), jitter, density, tail_points, n_threads, r_eff=r_eff, seed=seed
+    )

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytulpa.arrays import Floats, Ints
-from pytulpa.criteria import total_and_se
-from pytulpa.criteria.inputs import as_labels, check_order
+from pytulpa.arrays import Floats
+from pytulpa.criteria import Criteria, total_and_se
 from pytulpa.criteria.pareto import HIGH_K
 from pytulpa.dispatch import generic, no_method
 from pytulpa.errors import InputError, check_count, listing, warn
@@ -18,14 +17,22 @@ from pytulpa.executors import check_executor, run_jobs
 from pytulpa.fit_data import FitData, posterior_of, regression_of, thinned
 from pytulpa.generics.comparison.criteria import loo, waic
 from pytulpa.generics.comparison.cross_validation import KFold, Reloo
+from pytulpa.generics.comparison.folds import (
+    Parts,
+    given_folds,
+    random_folds,
+    single_rows,
+    unrelated_folds,
+)
 from pytulpa.generics.comparison.held_out import NOISY, HeldOut
 from pytulpa.generics.comparison.rivals import Observed
 from pytulpa.generics.comparison.scoring import check_own_data, labels_of
 from pytulpa.generics.refits import SmcPosterior, portable
+from pytulpa.generics.unseen import repeats_of
 from pytulpa.model.regression import RegressionModel
 from pytulpa.seeds import as_generator, derived_seed
 
-Parts = dict[str, tuple[Ints, Floats]]  # for each refit, the rows held out and how much of their weight
+_MOST_REFITS = 10  # when models are compared: the usual number of folds
 
 
 @generic
@@ -42,7 +49,7 @@ def tulpa_kfold(
     """K-fold cross-validation, as R's ``tulpa_kfold``.
 
     Each refit is in the fit's mode, and keeps its priors, knots, scaling and levels. A group that is held
-    out whole gets its effects from the population.
+    out whole has its effects integrated over the population, for each of its rows in turn.
 
     Parameters
     ----------
@@ -50,7 +57,7 @@ def tulpa_kfold(
     data, n_trials : optional
         The fit holds its own. If given, they must be the same.
     K : int
-        The number of random folds. A weighted row's repeats are spread over them.
+        The number of random folds. Weights that are whole repeats are spread over them.
     folds : str or array-like (rows,), optional
         Each row's fold, or the name of a column that has them, such as a grouping factor. It settles `K`.
     seed : int, optional
@@ -85,12 +92,12 @@ def _(
     executor: Executor | None = None,
 ) -> KFold:
     fit, model = object, _refittable(object, "tulpa_kfold", data, n_trials, executor)
-    weights, index = model.rows.weights, model.design.index
+    weights, index = repeats_of(model), model.design.index
     if folds is None:
         count = check_count("K", K, 2, max(int(np.ceil(weights).sum()), 2))
-        labels, parts = _random_folds(weights, count, as_generator(0 if seed is None else seed))
+        labels, parts = random_folds(weights, count, as_generator(0 if seed is None else seed))
     else:
-        labels, parts = _given_folds(labels_of(fit, "folds", folds), weights, index)
+        labels, parts = given_folds(labels_of(fit, "folds", folds), weights, index)
     scores, failures = _refit(fit, "tulpa_kfold", parts, executor)
     elpd, error = total_and_se(scores[0], weights)
     return KFold(
@@ -104,35 +111,6 @@ def _(
         pd.Series(labels, index, name="fold").where(weights > 0),
         len(parts),
     )
-
-
-def _random_folds(weights: Floats, count: int, rng: np.random.Generator) -> tuple[Ints, Parts]:
-    """Deal the repeats of the shuffled rows to the folds in turn."""
-    repeats, first = np.ceil(weights), np.zeros(len(weights))
-    order = rng.permutation(np.flatnonzero(weights))
-    first[order] = (repeats[order].cumsum() - repeats[order]) % count
-    parts = {}
-    for fold in range(count):
-        dealt = np.ceil((repeats - (fold - first) % count) / count)
-        rows = np.flatnonzero(dealt > 0)
-        parts[f"fold {fold + 1}"] = rows, weights[rows] * (dealt[rows] / repeats[rows])
-    return first.astype(int) + 1, parts
-
-
-def _given_folds(folds: Any, weights: Floats, index: pd.Index) -> tuple[Any, Parts]:
-    check_order("folds", folds, index)
-    labels = as_labels("folds", folds, len(weights), "row")
-    used = np.flatnonzero(weights)
-    codes, names = labels[used].factorize(sort=True)
-    if (codes < 0).any():
-        raise InputError(f"`folds` is missing for row {listing(index[used[codes < 0]].tolist())}.")
-    if len(names) < 2:
-        raise InputError(
-            f"`folds` must have at least 2 different values; got only {listing(names.tolist())}."
-        )
-    members = np.split(used[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum()[:-1])
-    named = zip(names.tolist(), members, strict=True)
-    return labels.to_flat_index().array, {f"fold {name!r}": (rows, weights[rows]) for name, rows in named}
 
 
 @generic
@@ -153,7 +131,8 @@ def tulpa_reloo(
     data, n_trials : optional
         The fit holds its own. If given, they must be the same.
     k_threshold : float
-        Refit without one repeat of each row whose k is at least this. ``-inf`` refits for every row.
+        Refit without each row whose k is at least this, or without one of its repeats. ``-inf``
+        refits for every row.
     ndraws : int, optional
         Score each row with this many of its refit's draws.
     executor : concurrent.futures.Executor, optional
@@ -184,18 +163,37 @@ def _(
     *,
     executor: Executor | None = None,
 ) -> Reloo:
-    fit, model = object, _refittable(object, "tulpa_reloo", data, n_trials, executor)
+    _refittable(object, "tulpa_reloo", data, n_trials, executor)
     if isinstance(k_threshold, bool) or not isinstance(k_threshold, numbers.Real) or math.isnan(k_threshold):
         raise InputError(f"`k_threshold` must be a number, such as 0.7; got {k_threshold!r}.")
-    thinned(fit.inference.sample, ndraws)
-    smoothed, weights, index = loo(fit, quiet=True), model.rows.weights, model.design.index
+    thinned(object.inference.sample, ndraws)
+    return _reloo(object, "tulpa_reloo", loo(object, quiet=True), k_threshold, None, executor, ndraws)
+
+
+def mended_loo(fit: FitData, caller: str, smoothed: Criteria) -> Reloo:
+    """`tulpa_reloo` at a bounded cost: many rows share their refits."""
+    _refittable(fit, caller, None, None, None)
+    return _reloo(fit, caller, smoothed, HIGH_K, _MOST_REFITS)
+
+
+def _reloo(
+    fit: FitData,
+    caller: str,
+    smoothed: Criteria,
+    k_threshold: float,
+    most_refits: int | None,
+    executor: Executor | None = None,
+    ndraws: int | None = None,
+) -> Reloo:
+    model = regression_of(fit, caller)
+    weights, index = repeats_of(model), model.design.index
     assert smoothed.pointwise is not None and smoothed.pareto_k is not None
     high = np.flatnonzero(smoothed.pareto_k >= k_threshold)
-    names = [f"row {label!r}" for label in index[high].tolist()]
-    if index.has_duplicates:
-        names = [f"{name} (position {row})" for name, row in zip(names, high, strict=True)]
-    parts = {name: (row, np.minimum(weights[row], 1)) for name, row in zip(names, high[:, None], strict=True)}
-    scores, failures = _refit(fit, "tulpa_reloo", parts, executor, ndraws)
+    if most_refits is None or len(high) <= most_refits:
+        parts = single_rows(model, high)
+    else:
+        parts = unrelated_folds(model, fit.inference.sample, high, most_refits)
+    scores, failures = _refit(fit, caller, parts, executor, ndraws)
     pointwise = smoothed.pointwise["elpd_loo"].copy()
     pointwise.iloc[high] = scores[0, high]
     elpd, error = total_and_se(pointwise, weights)
@@ -219,7 +217,7 @@ def _refittable(fit: FitData, caller: str, data: Any, n_trials: Any, executor: A
     posterior_of(fit, caller)
     check_executor(executor)
     check_own_data(model, data, n_trials)
-    if np.ceil(model.rows.weights).sum() < 2:
+    if np.ceil(repeats_of(model)).sum() < 2:
         raise InputError(f"{caller}() needs at least 2 observations, so that one can be held out.")
     return model
 

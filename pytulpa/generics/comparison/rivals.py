@@ -11,6 +11,7 @@ from pytulpa.arrays import Floats
 from pytulpa.errors import InputError, InputTypeError, listing, suggestion, warn
 from pytulpa.executors import Outcomes
 from pytulpa.fit_data import FitData
+from pytulpa.generics.unseen import repeats_of
 from pytulpa.model.regression import RegressionModel
 
 R = TypeVar("R")
@@ -68,6 +69,7 @@ class Observed:
     levels: tuple[str, ...] | None
     trials: Floats | None
     weights: Floats
+    repeats: Floats
     discrete: bool
 
     @classmethod
@@ -85,6 +87,7 @@ class Observed:
             family.levels,
             trials if family.takes_trials else None,
             rows.weights,
+            repeats_of(model)[used],
             family.discrete,
         )
 
@@ -119,7 +122,7 @@ class Observed:
         if self.trials is not None and other.trials is not None and (self.trials != other.trials).any():
             return "different numbers of trials. Give both the same `n_trials`."
         if not np.allclose(self.weights, other.weights, rtol=1e-12, atol=0):
-            return "different weights, which count repeats of the rows. Give both the same `weights`."
+            return "different weights. Give both the same `weights`."
         return None
 
 
@@ -128,6 +131,13 @@ def observed_by(model: Any) -> Observed | None:
     if isinstance(model, FitData):
         return Observed.of(model.model) if isinstance(model.model, RegressionModel) else None
     return getattr(model, "_observed", None)
+
+
+def latent_terms(model: Any) -> frozenset[str] | None:
+    """Name the parameters of a fit's latent terms. None where they are not known."""
+    if not (isinstance(model, FitData) and isinstance(model.model, RegressionModel)):
+        return None
+    return frozenset(model.model.names[model.model.hyper_columns.start :])
 
 
 def require_same_data(models: Mapping[str, Any]) -> None:

@@ -12,11 +12,21 @@ from pytulpa.criteria.inputs import as_labels, check_order
 from pytulpa.errors import InputError, suggestion
 from pytulpa.fit_data import FitData, plug_in, posterior_of
 from pytulpa.formula.frames import view_as_frame
+from pytulpa.generics.unseen import Unseen, scored_weights
 from pytulpa.model.regression import RegressionModel
 
 
 def streamed_loglik(fit: FitData, caller: str) -> LogLik:
     return fit.model.loglik(posterior_of(fit, caller).sample)
+
+
+def left_out_rows(fit: FitData, grouped: bool = False) -> Unseen:
+    """Score each row given the others. Where rows go in groups, each must have its level to itself."""
+    model = fit.model
+    assert isinstance(model, RegressionModel)
+    weights = model.rows.weights
+    leaving = weights <= scored_weights(model)
+    return Unseen.of(model, fit.inference.sample, weights > 0, leaving, partly=not grouped)
 
 
 def efficiency_of(fit: FitData, source: LogLik, group: Any = None) -> Floats | None:

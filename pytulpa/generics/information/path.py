@@ -28,6 +28,7 @@ from pytulpa.generics.information.estimate import (
 )
 from pytulpa.generics.prediction.cases import Cases
 from pytulpa.generics.refits import SmcPosterior, portable, smc_control
+from pytulpa.generics.unseen import Unseen
 from pytulpa.model.regression import RegressionModel
 from pytulpa.results import Layout, Result
 from pytulpa.seeds import derived_seed
@@ -177,11 +178,11 @@ class _Scorer:
         """Give the mean loss and the mean log predictive density, each with its standard error."""
         cases, family = self.cases, self.cases.model.family
         coefficients, aux = cases.coefficients(draws, np.random.default_rng(0)), cases.model.aux(draws)
+        unseen = Unseen.of(cases.model, draws, design=cases.design)
 
         def work(block: slice) -> Floats:
             eta, rows = cases.predictor.take(block).evaluate(coefficients), self.rows.take(block)
-            # Outside a link's domain a draw gives the row no probability.
-            density = np.fmax(family.log_density(eta, rows, aux), -np.inf)
+            density = unseen.log_density(np.arange(block.start, block.stop))
             highest = np.maximum(density.max(axis=0), -1e300)
             score = highest + np.log(np.exp(density - highest).mean(axis=0))
             mean = family.mean(eta, aux, rows.trials).mean(axis=0)

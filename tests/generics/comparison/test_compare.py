@@ -14,7 +14,7 @@ PRIOR = dict(mean=0, sd=2)
 COLUMNS = {
     "waic": "model elpd se_elpd p_eff ic delta se_diff weight",
     "loo": "model elpd se_elpd p_eff ic delta se_diff weight",
-    "wbic": "model wbic delta weight mcse",
+    "wbic": "model wbic delta weight mcse log_evidence",
     "evidence": "model log_evidence delta weight mcse",
     "loglik": "model n_params logLik quantity conditioned_on mcse",
 }
@@ -129,7 +129,7 @@ def test_a_fit_that_lacks_the_criterion_is_named():
     smc, chain = (fit("y ~ x", data, "poisson", mode=m, control=dict(seed=1)) for m in ("smc", "imh_laplace"))
     flat = fit("y ~ x", data, "poisson", beta_prior=dict(sd=np.inf))
     for other, criterion, message in [
-        (chain, "loglik", "different quantities"),
+        (chain, "loglik", "'other' is a mean log posterior"),
         (chain, "evidence", "'other'.*no evidence"),
         (flat, "evidence", "'other'.*improper"),
         (flat, "wbic", "'model1'.*wbic=True"),
@@ -144,6 +144,42 @@ def test_a_fit_that_lacks_the_criterion_is_named():
         pt.compare_models(smc, model1=flat)
     with pytest.raises(pt.InputError, match="at least one"):
         pt.compare_models()
+
+
+def test_mean_log_posteriors_are_never_ranked():
+    chain = fit("y ~ x", read("poisson80"), "poisson", mode="imh_laplace", control=dict(seed=1))
+    with pytest.raises(pt.InputError, match="mean log posterior"):
+        pt.compare_models(chain, chain, criterion="loglik")
+
+
+def test_wbic_does_not_overrule_the_evidence_on_a_random_effect():
+    formulas = dict(pooled="y ~ lbase + trt", subjects="y ~ lbase + trt + (1 | subject)")
+    fits = {name: fit(formula, read("epil"), "neg_binomial_2") for name, formula in formulas.items()}
+    table = pt.compare_models(fits, criterion="evidence")
+    assert table["model"][0] == "subjects" and table["delta"][1] == pytest.approx(-24, abs=2)
+    with pytest.raises(pt.InputError, match=r"favours 'subjects'.*criterion=\"evidence\""):
+        pt.compare_models(fits, criterion="wbic")
+
+
+def test_wbic_shows_the_evidence_or_warns_that_it_has_none():
+    table = pt.compare_models(
+        rivals(), matrix=pt.pointwise_loglik(rivals()["x"], tempered=True), criterion="wbic"
+    )
+    shown = table.set_index("model")["log_evidence"]
+    assert shown["x"] == pytest.approx(exact_evidence("x"), abs=1e-3) and np.isnan(shown["matrix"])
+    flat = fit("real ~ x", phi=2, beta_prior=dict(sd=np.inf))
+    with pytest.warns(pt.TulpaWarning, match="no evidence to check"):
+        pt.compare_models(flat, fit("real ~ x + (1 | g)", phi=2), criterion="wbic")
+
+
+def test_an_approximate_evidence_is_labelled_wherever_it_shows():
+    exact, rough = rivals()["x"], fit("real ~ z", phi=2, beta_prior=PRIOR, mode="laplace", control=None)
+    for other, labelled in ((rough, True), (rivals()["z"], False)):
+        results = [pt.logLik(other), pt.bayes_factor(exact, other)]
+        assert [result.approximate for result in results] == [labelled] * 2
+        results += [pt.compare_models(exact, other, criterion=name) for name in ("evidence", "loglik")]
+        results.append(pt.model_average(exact, other, weights="evidence"))
+        assert all(("Laplace's approximation" in str(result)) == labelled for result in results)
 
 
 @pytest.mark.parametrize("method", ["loo", "waic", "pbma", "pbma+", "evidence"])

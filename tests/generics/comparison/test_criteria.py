@@ -66,8 +66,10 @@ def test_a_high_k_row_is_named_with_the_next_step():
     with pytest.warns(pt.TulpaWarning, match="'odd one'.*tulpa_reloo"):
         result = pt.loo(fit)
     assert "'odd one'" in str(result) and result.pareto_k.idxmax() == "odd one"
-    with pytest.warns(pt.TulpaWarning, match="'lone'.*'odd one'.*tulpa_reloo"):
-        assert "tulpa_reloo" in str(pt.compare_models(lone=fit, criterion="loo"))
+    table = pt.compare_models(lone=fit)
+    assert "'odd one'" in str(table) and table["elpd"][0] == pt.tulpa_reloo(fit).elpd_loo
+    with pytest.warns(pt.TulpaWarning, match="'matrix'.*4.*unreliable"):
+        pt.compare_models(matrix=pt.pointwise_loglik(fit))
 
 
 def test_ties_get_no_reassuring_k_and_a_constant_is_exact():
@@ -121,6 +123,13 @@ def test_pit_of_a_fit_is_the_leave_one_out_distribution_function():
 def test_pit_of_counts_is_uniform():
     y = np.random.default_rng(0).poisson(0.7, 1500)
     pit = pt.tulpa("y ~ 1", dict(y=y), "poisson", control=dict(seed=1, n_particles=200)).tulpa_pit()
+    assert stats.kstest(pit, "uniform").pvalue > 1e-3
+
+
+def test_pit_spreads_the_exact_zeros_of_an_amount():
+    rng = np.random.default_rng(0)
+    y = rng.gamma(rng.poisson(0.7, 400), 1.0)
+    pit = pt.tulpa("y ~ 1", dict(y=y), "tweedie", phi2=1.5, control=dict(seed=1, n_particles=200)).tulpa_pit()
     assert stats.kstest(pit, "uniform").pvalue > 1e-3
 
 

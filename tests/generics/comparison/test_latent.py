@@ -1,0 +1,182 @@
+"""Rows with latent values of their own, against closed forms and grids."""
+
+import functools
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import gammaln, logsumexp
+
+import pytulpa as pt
+from pytulpa.generics.comparison.folds import unrelated_folds
+from pytulpa.generics.comparison.refitting import mended_loo
+from pytulpa.generics.unseen import Unseen
+
+ROWS, PRIOR_SD = 60, 3
+
+
+def layout():
+    rng, row = np.random.default_rng(0), np.arange(ROWS)
+    columns = dict(
+        row=row, pair=row // 2, g=row // 10, h=row % 5, some=np.minimum(row, 20), first=row % 10 == 0
+    )
+    return pd.DataFrame(dict(x=rng.normal(size=ROWS), **columns)).astype(dict(first=float))
+
+
+def normal_model(terms, sd, noise, **more):
+    """Fit held SDs to data from the model. Give the fit, its data, and the covariance of its predictor."""
+    data = layout().assign(one=1.0)
+    cover = np.full((ROWS, ROWS), float(PRIOR_SD**2))
+    for column, factor in terms:
+        cover += sd**2 * np.outer(data[column], data[column]) * np.equal.outer(*[data[factor].to_numpy()] * 2)
+    data["y"] = np.linalg.cholesky(cover + noise**2 * np.eye(ROWS)) @ np.random.default_rng(1).normal(
+        size=ROWS
+    )
+    bars = [f"({'1' if column == 'one' else f'0 + {column}'} | {factor})" for column, factor in terms]
+    call = dict(phi=noise**2, sigma_re=sd, beta_prior=dict(sd=PRIOR_SD), control=dict(seed=1), **more)
+    return pt.tulpa(f"y ~ 1 + {' + '.join(bars)}", data, **call), data, cover
+
+
+def predictive(y, cover, noise, folds, weights=1):
+    """Each row's distribution given the other folds."""
+    folds, (mean, variance) = np.asarray(folds), np.empty((2, len(y)))
+    joint = cover + np.diag(noise**2 / np.broadcast_to(weights, len(y)))
+    for fold in np.unique(folds):
+        out = folds == fold
+        gain = np.linalg.solve(joint[np.ix_(~out, ~out)], cover[np.ix_(~out, out)]).T
+        mean[out] = gain @ np.asarray(y)[~out]
+        variance[out] = np.diag(cover)[out] - np.vecdot(gain, cover[np.ix_(out, ~out)])
+    return stats.norm(mean, np.sqrt(variance + noise**2))
+
+
+OWN = {
+    "every row": [("one", "row")],
+    "a slope a row": [("one", "row"), ("x", "row")],
+    "rows within groups": [("one", "row"), ("first", "g")],
+}
+
+
+@pytest.mark.parametrize("name", OWN)
+def test_loo_and_pit_integrate_a_rows_own_effects(name):
+    fit, data, cover = normal_model(OWN[name], 2, 0.02)
+    exact, result = predictive(data["y"], cover, 0.02, data["row"]), pt.tulpa_criteria(fit, pointwise=True)
+    np.testing.assert_allclose(result.pointwise["elpd_loo"], exact.logpdf(data["y"]), atol=0.08)
+    np.testing.assert_allclose(pt.tulpa_pit(fit), exact.cdf(data["y"]), atol=0.01)
+    assert result.lpml == result.elpd_loo == pt.loo(fit).elpd_loo
+    assert result.waic == pytest.approx(pt.waic(pt.pointwise_loglik(fit)).waic)
+    assert result.p_loo == pytest.approx(result.lppd - result.elpd_loo)
+
+
+def test_only_the_singletons_are_integrated():
+    fit, data, cover = normal_model([("one", "some")], 2, 0.1)
+    values, plain = (pt.loo(x, quiet=True).pointwise["elpd_loo"] for x in (fit, pt.pointwise_loglik(fit)))
+    np.testing.assert_allclose(values[20:], plain[20:])
+    exact = predictive(data["y"], cover, 0.1, data["row"]).logpdf(data["y"])
+    np.testing.assert_allclose(values[:20], exact[:20], atol=0.1)
+
+
+@pytest.mark.parametrize("origin", [0, 2010])
+def test_a_row_of_a_pair_is_integrated_given_the_others_predictor(origin):
+    rng, data = np.random.default_rng(2), layout().iloc[:20]
+    data = data.assign(x=data["x"] + origin, y=rng.normal(size=20))
+    model = pt.tulpa("y ~ 1 + (x | pair)", data, mode="laplace", phi=0.1).model
+    draw = pd.Series(rng.normal(size=len(model.names)), model.names)
+    draw.iloc[model.hyper_columns] = 2, 1, -0.6
+    z = np.column_stack([np.ones(20), data["x"]])
+    cover = z @ np.array([[4, -1.2], [-1.2, 1]]) @ z.T
+    effects, other = (
+        np.vecdot(z, draw.iloc[model.effect_columns].to_numpy().reshape(10, 2).repeat(2, axis=0)),
+        np.arange(20) ^ 1,
+    )
+    shared = cover[np.arange(20), other]
+    gain = shared / np.diag(cover)[other]
+    exact = stats.norm.logpdf(
+        data["y"], draw.iloc[0] + gain * effects[other], np.sqrt(np.diag(cover) - gain * shared + 0.1)
+    )
+    values = Unseen.of(model, np.tile(draw, (50, 1)), leaving=True).log_density(np.arange(20))
+    np.testing.assert_allclose(values.mean(axis=0), exact, atol=0.005, rtol=1e-6)
+
+
+def test_groups_of_rows_with_their_own_effects():
+    fit, data, cover = normal_model(OWN["every row"], 2, 0.02)
+    joint, y = cover + 0.02**2 * np.eye(ROWS), data["y"].to_numpy()
+    rest = [stats.multivariate_normal(cov=joint[2:, 2:]).logpdf(y[data["pair"] != k]) for k in range(30)]
+    exact = stats.multivariate_normal(cov=joint).logpdf(y) - rest
+    np.testing.assert_allclose(pt.loo(fit, group="pair").pointwise["elpd_loo"], exact, atol=0.1)
+
+
+@functools.cache
+def counts(level):
+    rng = np.random.default_rng(0)
+    y = rng.negative_binomial(1, 1 / (1 + level), 150)
+    return pd.DataFrame(dict(y=y, row=np.arange(150)))
+
+
+@pytest.mark.parametrize("level", [5, 3000])
+def test_counts_with_an_effect_a_row_against_a_grid(level):
+    data = counts(level)
+    call = dict(beta_prior=dict(sd=10), re_prior=pt.prior_half_normal(2), control=dict(seed=1))
+    fit, y = pt.tulpa("y ~ 1 + (1 | row)", data, "poisson", **call), data["y"].to_numpy()
+    eta = np.arange(-9, 12, 0.004)
+    mu, sd = (
+        x.ravel() for x in np.meshgrid(np.log(level) + np.linspace(-1.2, 0.4, 33), np.linspace(0.5, 2, 31))
+    )
+    poisson = np.exp(np.outer(eta, y) - np.exp(eta)[:, None] - gammaln(y + 1))
+    rows = np.log(0.004 * stats.norm.pdf(eta, mu[:, None], sd[:, None]) @ poisson)
+    joint = rows.sum(axis=1) - mu**2 / 200 - sd**2 / 8
+    exact = logsumexp(joint) - logsumexp(joint[:, None] - rows, axis=0)
+    assert pt.loo(fit, quiet=True).elpd_loo == pytest.approx(exact.sum(), abs=0.5)
+
+
+def test_an_effect_a_row_does_not_beat_the_true_model():
+    data, control = counts(5), dict(seed=1)
+    true = pt.tulpa("y ~ 1", data, "neg_binomial_2", control=control)
+    rival = pt.tulpa("y ~ 1 + (1 | row)", data, "poisson", control=control)
+    table = pt.compare_models(true=true, rival=rival)
+    assert table["model"][0] == "true" and table["delta"][1] > -15 and table.attrs["criterion"] == "loo"
+    with pytest.warns(pt.TulpaWarning, match="'rival': WAIC is unreliable"):
+        pt.compare_models(true=true, rival=rival, criterion="waic")
+
+
+def test_many_rows_of_high_k_are_refitted_in_folds():
+    fit, data, cover = normal_model([("x", "pair")], 3, 0.1)
+    result = mended_loo(fit, "compare_models", pt.loo(fit, quiet=True))
+    gaps = result.pointwise - predictive(data["y"], cover, 0.1, data["row"]).logpdf(data["y"])
+    high = result.reloo_idx
+    assert len(high) > 10 and (np.abs(gaps[high]) < 5 * result.pointwise_mcse[high] + 0.1).all()
+    table = pt.compare_models(fit)
+    assert "scored by refitting" in str(table) and table["elpd"][0] == result.elpd_loo
+
+
+def test_folds_part_the_rows_of_a_small_group():
+    fit, data, _ = normal_model([("one", "pair")], 3, 0.1)
+    parts = unrelated_folds(fit.model, fit.inference.sample, np.random.default_rng(0).permutation(ROWS), 4)
+    assert sorted(np.concatenate([rows for rows, _ in parts.values()])) == list(range(ROWS))
+    assert all(data["pair"][rows].is_unique and 10 <= len(rows) <= 20 for rows, _ in parts.values())
+
+
+HELD_OUT = {
+    "intercepts": [("one", "g")],
+    "slopes": [("one", "g"), ("x", "g")],
+    "nested": [("one", "g"), ("one", "pair")],
+    "crossed": [("one", "g"), ("one", "h")],
+}
+
+
+@pytest.mark.parametrize("name", HELD_OUT)
+def test_groups_far_wider_than_the_noise_are_integrated(name):
+    fit, data, cover = normal_model(HELD_OUT[name], 3, 0.1)
+    result = pt.tulpa_kfold(fit, folds=data["g"] % 3)
+    gaps = result.pointwise - predictive(data["y"], cover, 0.1, data["g"] % 3).logpdf(data["y"])
+    assert (np.abs(gaps) < 5 * result.pointwise_mcse).all() and result.pointwise_mcse.median() < 0.03
+
+
+def test_new_groups_are_integrated_and_known_ones_are_not():
+    fit, data, _ = normal_model(HELD_OUT["slopes"], 3, 0.1)
+    new = pd.concat([data.iloc[:3], data.iloc[:3].assign(g=99)])
+    values = pt.pointwise_loglik(fit, newdata=new)
+    np.testing.assert_allclose(values[:, :3], pt.pointwise_loglik(fit)[:, :3])
+    spread = np.sqrt(9 + 9 * new["x"][3:] ** 2 + 0.01)
+    exact = stats.norm.logpdf(new["y"][3:], fit.draws[["(Intercept)"]], spread)
+    np.testing.assert_allclose(values[:, 3:], exact, atol=0.02)
