@@ -126,7 +126,7 @@ class FitData(Result):
 
     @property
     def log_evidence(self) -> float:
-        """NaN where the mode gives none, or the prior is improper."""
+        """NaN where the mode gives none, the prior is improper, or the weights are a survey's."""
         return self.inference.log_evidence
 
     @property
@@ -212,6 +212,8 @@ def posterior_of(fit: FitData, caller: str) -> Inference:
 
 def tempered_of(fit: FitData, caller: str) -> Tempered:
     """The draws at WBIC's temperature. Posterior draws are never reweighted to stand in for them."""
+    if fit.model.why_no_likelihood:
+        raise InputError(fit.model.why_no_likelihood)
     if fit._tempered is None:
         raise InputError(
             f"{caller} needs draws tempered at beta = 1 / log(n), and this fit has none. "

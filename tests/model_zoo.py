@@ -38,7 +38,7 @@ def table(seed=0):
 
 
 CALLS = {
-    "gaussian": dict(formula="real ~ poly(x, 2) + scale(z) * f", weights="w"),
+    "gaussian": dict(formula="real ~ poly(x, 2) + scale(z) * f", weights="w", weights_type="frequency"),
     "lognormal": dict(formula="amount ~ ns(x, 2)", family="lognormal"),
     "t": dict(formula="real ~ bs(x, 4)", family="t", phi2=5),
     "binomial": dict(formula="wins ~ x + C(f, sum)", family="binomial_probit", n_trials="trials"),
@@ -57,6 +57,9 @@ CALLS = {
     "ordinal_probit": dict(formula="grade ~ x", family="ordinal_probit"),
     "zero_inflated": dict(formula="sparse ~ x", family="poisson", ziformula="~ z"),
     "hurdle": dict(formula="sparse ~ x", family="truncated_poisson", ziformula="~ 1"),
+    "dispersion": dict(formula="real ~ x", dispformula="~ z + f"),
+    "three_predictors": dict(formula="sparse ~ x", family="nb2", ziformula="~ 1", dispformula="~ z"),
+    "precision_weights": dict(formula="amount ~ x", family="gamma", weights="w", weights_type="precision"),
 }
 
 

@@ -1,6 +1,7 @@
 """The main call."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,6 +44,7 @@ def tulpa(
     *,
     n_trials: Any = None,
     weights: Any = None,
+    weights_type: str | None = None,
     phi: float | None = None,
     phi2: float | None = None,
     phi_prior: Any = None,
@@ -51,6 +53,8 @@ def tulpa(
     sigma_re: Any = None,
     ziformula: str | None = None,
     zi_prior: Any = None,
+    dispformula: str | None = None,
+    disp_prior: Any = None,
     baseline: Any = None,
     na_action: str = "fail",
     control: Any = None,
@@ -70,18 +74,24 @@ def tulpa(
         ``"auto"`` takes the SMC wherever it will finish in reasonable time. Or name one: ``"smc"``,
         ``"hmc"``, ``"mala"``, ``"mh"``, ``"ess"``, ``"imh_laplace"`` or ``"laplace"``.
     n_trials, weights : str, array-like (rows,) or number, optional
-        Binomial trials, and how many times each row counts.
+        Binomial trials, and each row's weight.
+    weights_type : {"frequency", "precision", "sampling"}, optional
+        Whether `weights` count repeats, divide a row's variance as in ``lm`` and ``glm``, or come from a
+        survey. It may be omitted if they average within 10% of one, or are whole numbers and either the
+        response is discrete or `phi` is given. They then count repeats.
     phi, phi2 : float, optional
         The family's dispersion, which is estimated if omitted, and its second, fixed parameter.
     phi_prior : prior, optional
-        For an estimated `phi`.
-    beta_prior, zi_prior : optional
+        For an estimated `phi`. With a `dispformula`, for its value at the columns' means.
+    beta_prior, zi_prior, disp_prior : optional
         ``dict(mean=, sd=)``, `prior_normal`, `prior_student_t` or `prior_cauchy`, on the raw columns and
         the intercept too, or a dict of those by coefficient name. The default is scaled to the data.
     re_prior, sigma_re : optional
         The prior on random-effect SDs, or values at which to hold them.
     ziformula : str, optional
         The zero-inflation predictor, as ``"~ x"``.
+    dispformula : str, optional
+        A predictor for the log of `phi`, or of the SD for the gaussian and lognormal families.
     baseline : optional
         The multinomial family's reference level.
     na_action : {"fail", "omit"}
@@ -117,9 +127,13 @@ def tulpa(
 
 
 def fit_model(model: Model, mode: str, control: Control) -> Fit:
+    if getattr(control, "wbic", False) and model.why_no_likelihood:
+        raise InputError(f"`control` has wbic=True. {model.why_no_likelihood}")
     require_proper_posterior(model)
     selection = select(model, mode, control)
     inference = selection.backend.run(model, selection.control)
+    if model.why_no_likelihood:
+        inference = dataclasses.replace(inference, log_evidence=math.nan, log_evidence_mcse=math.nan)
     return Fit(model, inference, selection.backend.name, mode, selection.reason)
 
 

@@ -2,6 +2,8 @@
 
 Shapes throughout: `eta` is (predictors, particles, rows), and `aux`, the parameters other than
 coefficients on their natural scale, is (particles, n_aux), or (1, n_aux) when all particles share them.
+A family with a phi also takes one for each row, (particles, rows), except in the sums over rows. `size` is
+that of `Rows`.
 Callers silence numpy's floating-point warnings; a particle outside the model's domain gets -inf or NaN.
 """
 
@@ -38,6 +40,11 @@ class Rows:
     @property
     def precise_y(self) -> Floats:
         return self.y if self.unrounded_y is None else self.unrounded_y
+
+    @property
+    def size(self) -> Floats | None:
+        """How much each row observes, which its distribution depends on: its trials, or its precision."""
+        return self.precision if self.trials is None else self.trials
 
     def columns(self) -> dict[str, Floats]:
         """Those that these rows have, by name."""
@@ -93,6 +100,20 @@ class Predictor:
     scale: float  # s: its natural scale
     start: float  # a constant value at which every row has a finite density, net of the offset
     part: str = "mu"  # whose formula gives its columns: "mu", "zi" or "disp"
+
+
+@dataclass(frozen=True)
+class Phi:
+    """What phi is to a family."""
+
+    power: int  # phi = x ** power for an x that acts as a standard deviation; the default prior is on x
+    prior_on_sd: bool = False  # a given prior is on x too, rather than on phi
+    has_units: bool = False
+
+    @property
+    def stated_power(self) -> int:
+        """phi is this power of what `phi_prior` is on."""
+        return self.power if self.prior_on_sd else 1
 
 
 class Auxiliary(ABC):
@@ -169,6 +190,11 @@ class Family(ABC):
     def boundary(self) -> int:
         """The sign that the first predictor must keep, or 0 if the link takes any value."""
         return 0
+
+    @property
+    def dispersion(self) -> Phi | None:
+        """What its phi is, if it has one."""
+        return None
 
     @property
     def takes_trials(self) -> bool:
@@ -284,17 +310,35 @@ class Family(ABC):
     def aux_score(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
         """The derivative in `aux` of the weighted sum of `log_density`, (particles, n_aux)."""
 
+    # The next four are for the families that have a phi.
+
+    def phi_unit(self, rows: Rows) -> float:
+        """The scale of the default prior on phi ** (1 / dispersion.power)."""
+        raise NotImplementedError
+
+    def survives_phi(self, rows: Rows) -> tuple[Bools, Bools]:
+        """Whether each row's density stays away from zero as phi goes to infinity, and to zero."""
+        raise NotImplementedError
+
+    def log_phi_score(self, eta: Floats, rows: Rows, phi: Floats) -> Floats:
+        """The unweighted derivative of `log_density` in log phi, (particles, rows)."""
+        raise NotImplementedError
+
+    def log_phi_information(self, eta: Floats, rows: Rows, phi: Floats) -> tuple[Floats, Floats]:
+        """Minus the derivatives of `log_phi_score` in eta, shaped as it, and in log phi."""
+        raise NotImplementedError
+
     @abstractmethod
-    def mean(self, eta: Floats, aux: Floats, trials: Floats | None = None) -> Floats:
+    def mean(self, eta: Floats, aux: Floats, size: Floats | None = None) -> Floats:
         """E[y], (particles, rows); for a categorical family, probabilities (particles, rows, levels)."""
 
     @abstractmethod
-    def variance(self, eta: Floats, aux: Floats, trials: Floats | None = None) -> Floats:
+    def variance(self, eta: Floats, aux: Floats, size: Floats | None = None) -> Floats:
         """Var[y], (particles, rows); for a categorical family, that of each level's indicator."""
 
     @abstractmethod
     def simulate(
-        self, rng: np.random.Generator, eta: Floats, aux: Floats, trials: Floats | None = None
+        self, rng: np.random.Generator, eta: Floats, aux: Floats, size: Floats | None = None
     ) -> Floats:
         """One draw of y, (particles, rows); level codes for a categorical family."""
 

@@ -4,17 +4,18 @@ import numpy as np
 import scipy
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.families.base import Predictor, Rows, per_rows
+from pytulpa.families.base import Phi, Predictor, Rows, per_rows
 from pytulpa.families.gamma_sums import log_gamma, log_gamma_sum
 from pytulpa.families.links import PROBABILITY_LINKS
 from pytulpa.families.scales import average, probability_predictor
-from pytulpa.families.single import Phi, SinglePredictor
+from pytulpa.families.single import SinglePredictor
 from pytulpa.families.special import (
     SMALL,
     binomial_log_density,
     digamma_parts,
     digamma_remainder,
     scaled_trigamma,
+    trigamma_remainder,
 )
 from pytulpa.families.sums import log_y, log_y_sum, total_weight
 
@@ -71,13 +72,7 @@ class Beta(SinglePredictor):
         link, logs = PROBABILITY_LINKS[self.link], (log_y(rows), _log_complement(rows))
         a, b = shapes(self.link, z, phi)
         if phi.max() <= SMALL and min(a.min(initial=1), b.min(initial=1)) > 1e-280:
-            return (
-                (a - 1) * logs[0]
-                + (b - 1) * logs[1]
-                + scipy.special.gammaln(phi)
-                - log_gamma(a)
-                - log_gamma(b)
-            )
+            return (a - 1) * logs[0] + (b - 1) * logs[1] + log_gamma(phi.copy()) - log_gamma(a) - log_gamma(b)
         as_binomial = binomial_log_density(a, b, *logs)
         return as_binomial + link.log_p(z) + link.log_q(z) + np.log(phi) - logs[0] - logs[1]
 
@@ -113,12 +108,15 @@ class Beta(SinglePredictor):
         expected = scaled_trigamma(a) * link.rise(z) ** 2 + scaled_trigamma(b) * link.fall(z) ** 2
         return expected - self._score(z, rows, phi) * link.bend(z)
 
-    def _phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
+    def _log_phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         a, b = shapes(self.link, z, phi)
         of_a, of_b = self._excesses(a, b, rows, phi)
-        return (a * of_a + b * of_b) @ rows.weights / phi[:, 0] + total_weight(rows) * digamma_remainder(
-            phi[:, 0]
-        )
+        return a * of_a + b * of_b + phi * digamma_remainder(phi)
+
+    def _log_phi_information(self, z: Floats, rows: Rows, phi: Floats) -> tuple[Floats, Floats]:
+        link, (of_a, of_b) = PROBABILITY_LINKS[self.link], map(trigamma_remainder, shapes(self.link, z, phi))
+        cross = of_a * link.rise(z) - of_b * link.fall(z) - self._score(z, rows, phi)
+        return cross, of_a + of_b - trigamma_remainder(phi) - self._log_phi_score(z, rows, phi)
 
     def _mean(self, z: Floats, phi: Floats) -> Floats:
         return PROBABILITY_LINKS[self.link].p(z)

@@ -3,11 +3,10 @@
 import numpy as np
 import scipy
 
-from pytulpa.arrays import Floats
-from pytulpa.families.base import Rows, per_rows
+from pytulpa.arrays import Bools, Floats
+from pytulpa.families.base import Phi, Rows, per_rows
 from pytulpa.families.beta import draw_beta, shapes
 from pytulpa.families.gamma_sums import RisingSum, quick_log_rising
-from pytulpa.families.single import Phi
 from pytulpa.families.special import (
     SMALL,
     binomial_log_density,
@@ -89,6 +88,8 @@ class BetaBinomial(Trials):
 
     def _log_zero(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         b, n = shapes(self.link, z, phi)[1], trials_of(rows)
+        if phi.shape[1] != 1:
+            return (quick_log_rising(b, n) - quick_log_rising(phi, n)).astype(z.dtype)
         distinct, which = np.unique(n, return_inverse=True)
         return (quick_log_rising(b, n) - quick_log_rising(phi, distinct).take(which, axis=1)).astype(z.dtype)
 
@@ -120,6 +121,21 @@ class BetaBinomial(Trials):
         p, q = a / phi, b / phi
         of_a, of_b = scaled_trigamma_difference(a, rows.y), scaled_trigamma_difference(b, failures_of(rows))
         return q * q * of_a + p * p * of_b - self._score(z, rows, phi) * (q - p)
+
+    def _log_phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
+        of_a, of_b = self._pulls(*shapes(self.link, z, phi), rows)
+        return of_a + of_b - phi * digamma_difference(phi, trials_of(rows))
+
+    def _log_phi_information(self, z: Floats, rows: Rows, phi: Floats) -> tuple[Floats, Floats]:
+        a, b = shapes(self.link, z, phi)
+        of_a, of_b = scaled_trigamma_difference(a, rows.y), scaled_trigamma_difference(b, failures_of(rows))
+        own = (
+            of_a + of_b - scaled_trigamma_difference(phi, trials_of(rows)) - self._log_phi_score(z, rows, phi)
+        )
+        return (b * of_a - a * of_b) / phi - self._score(z, rows, phi), own
+
+    def survives_phi(self, rows: Rows) -> tuple[Bools, Bools]:
+        return np.ones(len(rows.y), bool), rows.y * failures_of(rows) == 0
 
     def _phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         of_a, of_b = self._pulls(*shapes(self.link, z, phi), rows)

@@ -69,9 +69,9 @@ class Categorical(Family):
     def observed(self, rows: Rows) -> Floats:
         return indicators_of(rows, len(self.fitted_levels)).T.copy()
 
-    def mean(self, eta: Floats, aux: Floats, trials: Floats | None = None) -> Floats:
+    def mean(self, eta: Floats, aux: Floats, size: Floats | None = None) -> Floats:
         return np.moveaxis(self._probabilities(eta, aux), 0, -1)
 
-    def variance(self, eta: Floats, aux: Floats, trials: Floats | None = None) -> Floats:
+    def variance(self, eta: Floats, aux: Floats, size: Floats | None = None) -> Floats:
         probabilities = self.mean(eta, aux)
         return probabilities * (1 - probabilities)

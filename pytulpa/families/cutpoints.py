@@ -8,16 +8,18 @@ import numpy as np
 from pytulpa.arrays import Floats
 from pytulpa.families.base import Auxiliary
 from pytulpa.families.special import LOG_2PI
+from pytulpa.priors.coefficients import WIDENED
 
 PRIOR_SD = 10.0
 
 
 @dataclass(frozen=True)
 class Cutpoints(Auxiliary):
-    """The prior is that of independent N(0, 10) draws, sorted."""
+    """The prior is that of independent N(0, sd) draws, sorted."""
 
     names: tuple[str, ...]
     guess: tuple[float, ...]
+    sd: float = PRIOR_SD
 
     def start(self) -> Floats:
         return self.unconstrain(np.array([self.guess]))[0]
@@ -30,11 +32,11 @@ class Cutpoints(Auxiliary):
 
     def log_prior(self, u: Floats) -> Floats:
         count = len(self.names)
-        constant = math.lgamma(count + 1) - count * (math.log(PRIOR_SD) + LOG_2PI / 2)
-        return constant - np.square(self.values(u) / PRIOR_SD).sum(axis=1) / 2 + u[:, 1:].sum(axis=1)
+        constant = math.lgamma(count + 1) - count * (math.log(self.sd) + LOG_2PI / 2)
+        return constant - np.square(self.values(u) / self.sd).sum(axis=1) / 2 + u[:, 1:].sum(axis=1)
 
     def log_prior_gradient(self, u: Floats) -> Floats:
-        gradient = self.pull_back(u, -self.values(u) / PRIOR_SD**2)
+        gradient = self.pull_back(u, -self.values(u) / self.sd**2)
         gradient[:, 1:] += 1
         return gradient
 
@@ -43,7 +45,11 @@ class Cutpoints(Auxiliary):
         return np.hstack([of_later[:, :1], of_later[:, 1:] * np.exp(u[:, 1:])])
 
     def sample(self, rng: np.random.Generator, count: int) -> Floats:
-        return self.unconstrain(np.sort(rng.normal(0, PRIOR_SD, (count, len(self.names))), axis=1))
+        return self.unconstrain(np.sort(rng.normal(0, self.sd, (count, len(self.names))), axis=1))
 
     def describe(self) -> list[tuple[str, str, bool]]:
-        return [(name, f"Normal(0.00, {PRIOR_SD:.2f}), ordered", False) for name in self.names]
+        widened = self.sd != PRIOR_SD
+        return [
+            (name, f"Normal(0.00, {self.sd:.2f}), ordered" + WIDENED * widened, widened)
+            for name in self.names
+        ]

@@ -5,14 +5,23 @@ import scipy
 
 from pytulpa.arrays import Floats
 from pytulpa.families.amounts import Amounts
-from pytulpa.families.base import Rows
-from pytulpa.families.single import Phi
-from pytulpa.families.special import LOG_2PI, digamma_remainder, exp_remainder, stirling_remainder
+from pytulpa.families.base import Phi, Rows
+from pytulpa.families.gamma_sums import log_gamma
+from pytulpa.families.special import (
+    LOG_2PI,
+    SMALL,
+    digamma_remainder,
+    exp_remainder,
+    stirling_remainder,
+    trigamma_remainder,
+)
 from pytulpa.families.sums import log_y, log_y_sum, total_weight
 
 
 def _log_peak(phi: Floats) -> Floats:
     """The log density of log y at log mu."""
+    if phi.ndim == 2 and phi.max(initial=0) <= SMALL:  # there may be one a row, so speed matters
+        return phi * (np.log(phi) - 1) - log_gamma(phi.copy())
     return (np.log(phi) - LOG_2PI) / 2 - stirling_remainder(phi)
 
 
@@ -47,6 +56,13 @@ class Gamma(Amounts):
 
     def _information(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         return phi * np.exp(log_y(rows) - z)
+
+    def _log_phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
+        return -phi * (exp_remainder(log_y(rows) - z) + digamma_remainder(phi))
+
+    def _log_phi_information(self, z: Floats, rows: Rows, phi: Floats) -> tuple[Floats, Floats]:
+        own = trigamma_remainder(phi) - self._log_phi_score(z, rows, phi)
+        return -self._score(z.copy(), rows, phi), own
 
     def _phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         if phi.max() > 1e3:

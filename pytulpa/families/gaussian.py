@@ -6,9 +6,9 @@ import numpy as np
 import scipy
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.families.base import Predictor, Rows
+from pytulpa.families.base import Phi, Predictor, Rows
 from pytulpa.families.scales import identity_predictor, positive_predictor, spread
-from pytulpa.families.single import Phi, SinglePredictor
+from pytulpa.families.single import SinglePredictor
 from pytulpa.families.special import LOG_2PI
 from pytulpa.families.sums import total_weight
 
@@ -77,6 +77,15 @@ class Gaussian(SinglePredictor):
 
     def _information(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         return np.ones_like(z) / phi
+
+    def _log_phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
+        score = np.square(z - self._normal(rows))
+        score *= 0.5 / phi
+        score -= 0.5
+        return score
+
+    def _log_phi_information(self, z: Floats, rows: Rows, phi: Floats) -> tuple[Floats, Floats]:
+        return self._score(z.copy(), rows, phi), self._log_phi_score(z, rows, phi) + 0.5
 
     def _phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         return -(self._kernel(z.copy(), rows, phi) + total_weight(rows) / 2) / phi[:, 0]

@@ -5,10 +5,9 @@ import scipy
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.families.amounts import Amounts
-from pytulpa.families.base import Rows
+from pytulpa.families.base import Phi, Rows
 from pytulpa.families.normal import ROOT_2PI, mills_ratio
 from pytulpa.families.scales import average
-from pytulpa.families.single import Phi
 from pytulpa.families.special import LOG_2PI
 from pytulpa.families.sums import log_y, log_y_sum, total_weight
 
@@ -49,6 +48,12 @@ class InverseGaussian(Amounts):
     def _information(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         inverse = np.exp(-z)
         return (2 * rows.y * inverse - 1) * inverse / phi
+
+    def _log_phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
+        return (np.square(np.exp(log_y(rows) - z) - 1) / (rows.y * phi) - 1) / 2
+
+    def _log_phi_information(self, z: Floats, rows: Rows, phi: Floats) -> tuple[Floats, Floats]:
+        return self._score(z.copy(), rows, phi), self._log_phi_score(z, rows, phi) + 0.5
 
     def _phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         return -(self._kernel(z.copy(), rows, phi) + total_weight(rows) / 2) / phi[:, 0]

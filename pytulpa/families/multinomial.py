@@ -115,7 +115,7 @@ class Multinomial(Categorical):
         return np.empty((eta.shape[1], 0))
 
     def simulate(
-        self, rng: np.random.Generator, eta: Floats, aux: Floats, trials: Floats | None = None
+        self, rng: np.random.Generator, eta: Floats, aux: Floats, size: Floats | None = None
     ) -> Floats:
         below = np.cumsum(self._probabilities(eta, aux)[:-1], axis=0)
         return np.where(np.isnan(below[-1]), np.nan, (rng.random(eta.shape[1:]) >= below).sum(axis=0))

@@ -3,12 +3,11 @@
 import numpy as np
 import scipy
 
-from pytulpa.arrays import Floats
-from pytulpa.families.base import Rows, per_rows
+from pytulpa.arrays import Bools, Floats
+from pytulpa.families.base import Phi, Rows, per_rows
 from pytulpa.families.counts import Counts, draw_poisson, log_factorial_sum
 from pytulpa.families.gamma_sums import RisingSum, quick_log_rising
 from pytulpa.families.neg_binomial_2 import negative_binomial_log_density, negative_binomial_tail
-from pytulpa.families.single import Phi
 from pytulpa.families.special import SMALL, digamma_difference, scaled_trigamma_difference
 from pytulpa.families.sums import weighted_y
 
@@ -69,9 +68,16 @@ class NegBinomial1(Counts):
     def _information(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         return scaled_trigamma_difference(_size(z, phi), rows.y) - self._score(z, rows, phi)
 
-    def _phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        residual = (rows.y - np.exp(z)) @ rows.weights
-        return (residual / (1 + phi[:, 0]) - self._score(z, rows, phi) @ rows.weights) / phi[:, 0]
+    def _log_phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
+        return (rows.y - np.exp(z)) / (1 + phi) - self._score(z, rows, phi)
+
+    def _log_phi_information(self, z: Floats, rows: Rows, phi: Floats) -> tuple[Floats, Floats]:
+        mean = np.exp(z)
+        cross = mean / (1 + phi) - self._information(z, rows, phi)
+        return cross, (rows.y - mean) / (1 + phi) * (phi / (1 + phi)) - cross
+
+    def survives_phi(self, rows: Rows) -> tuple[Bools, Bools]:
+        return rows.y == 0, np.ones(len(rows.y), bool)
 
     def _variance(self, z: Floats, phi: Floats, trials: Floats | float) -> Floats:
         return np.exp(z) * (1 + phi)

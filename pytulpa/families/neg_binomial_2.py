@@ -5,11 +5,18 @@ from typing import ClassVar
 import numpy as np
 import scipy
 
-from pytulpa.arrays import Floats
-from pytulpa.families.base import Rows, per_rows
+from pytulpa.arrays import Bools, Floats
+from pytulpa.families.base import Phi, Rows, per_rows
 from pytulpa.families.counts import Counts, draw_poisson, log_factorial_sum
-from pytulpa.families.single import Phi
-from pytulpa.families.special import SMALL, binomial_log_density, digamma_difference, expit, softplus
+from pytulpa.families.gamma_sums import quick_log_rising
+from pytulpa.families.special import (
+    SMALL,
+    binomial_log_density,
+    digamma_difference,
+    expit,
+    scaled_trigamma_difference,
+    softplus,
+)
 from pytulpa.families.sums import distinct_y, in_blocks, softplus_in_place, weighted_y
 
 
@@ -28,6 +35,15 @@ def negative_binomial_tail(y: Floats, size: Floats, log_odds: Floats, upper: boo
     return np.where(flip != upper, 1 - tail, tail)
 
 
+def _log_coefficient(y: Floats, size: Floats) -> Floats:
+    """log choose(y + size - 1, y). Rows that share a size need it only for each distinct count."""
+    gammaln = scipy.special.gammaln
+    if size.shape[1] != 1:
+        return quick_log_rising(size, y) - gammaln(y + 1)
+    y, which = np.unique(y, return_inverse=True)
+    return (gammaln(size + y) - gammaln(size) - gammaln(y + 1)).take(which, axis=1)
+
+
 @per_rows
 def _both_weights(rows: Rows) -> Floats:
     return np.stack([weighted_y(rows), rows.weights], axis=1)
@@ -44,10 +60,8 @@ class NegBinomial2(Counts):
         log_odds = z - np.log(phi)
         if not (rows.y.max(initial=0) <= SMALL and phi.max() <= SMALL and np.isfinite(log_odds).all()):
             return negative_binomial_log_density(rows.y, phi, log_odds)
-        y, which = np.unique(rows.y, return_inverse=True)
         out = log_odds * rows.y
-        of_count = scipy.special.gammaln(phi + y) - scipy.special.gammaln(phi) - scipy.special.gammaln(y + 1)
-        out += of_count.take(which, axis=1)
+        out += _log_coefficient(rows.y, phi)
         out -= (phi + rows.y) * softplus_in_place(log_odds)
         return out
 
@@ -81,6 +95,19 @@ class NegBinomial2(Counts):
     def _information(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         log_odds = z - np.log(phi)
         return (rows.y + phi) * expit(log_odds) * expit(-log_odds)
+
+    def _log_phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
+        of_size = digamma_difference(phi, rows.y) - softplus(z - np.log(phi))
+        return phi * of_size - NegBinomial2._score(self, z.copy(), rows, phi)
+
+    def _log_phi_information(self, z: Floats, rows: Rows, phi: Floats) -> tuple[Floats, Floats]:
+        log_odds, score = z - np.log(phi), NegBinomial2._score(self, z.copy(), rows, phi)
+        p, q = expit(log_odds), expit(-log_odds)
+        own = scaled_trigamma_difference(phi, rows.y) - NegBinomial2._log_phi_score(self, z, rows, phi)
+        return -score * p, own - score * q - phi * p
+
+    def survives_phi(self, rows: Rows) -> tuple[Bools, Bools]:
+        return np.ones(len(rows.y), bool), rows.y == 0
 
     def _phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         rising = in_blocks(lambda y: digamma_difference(phi, y), *distinct_y(rows), len(phi))

@@ -110,7 +110,7 @@ class Cumulative(Categorical):
         return at_high[:, :-1] - at_low[:, 1:]
 
     def simulate(
-        self, rng: np.random.Generator, eta: Floats, aux: Floats, trials: Floats | None = None
+        self, rng: np.random.Generator, eta: Floats, aux: Floats, size: Floats | None = None
     ) -> Floats:
         # Count the cutpoints below the latent variable, by bisection.
         latent, cuts = eta[0] + self._noise(rng, eta.shape[1:]), _padded(aux)

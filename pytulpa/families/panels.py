@@ -30,8 +30,8 @@ class Panels:
             self._fitted[panel] = coefficients
         return self._fitted[panel]
 
-    def __call__(self, x: Floats, derivative: bool = False) -> Floats:
-        """NaN where x is not finite."""
+    def __call__(self, x: Floats, derivative: int = 0) -> Floats:
+        """The function, or its derivative of that order. NaN where x is not finite."""
         finite = np.isfinite(x)
         if not finite.any():
             return np.full(x.shape, np.nan)
@@ -45,7 +45,7 @@ class Panels:
         else:
             panels, which = np.unique(floor, return_inverse=True)
         table = np.stack([self._coefficients(int(panel)) for panel in panels], axis=1)
-        if derivative:
+        for _ in range(derivative):
             table = table[:-1] * np.arange(len(table) - 1, 0, -1)[:, None] * (2 / self._width)
         local, total = 2 * (position - floor) - 1, np.zeros(x.shape)
         for coefficients in table:

@@ -23,6 +23,8 @@ from pytulpa.families.single import SinglePredictor
 from pytulpa.families.student_t import StudentT
 from pytulpa.families.truncated import TruncatedNegBinomial2, TruncatedPoisson
 from pytulpa.families.tweedie import Tweedie
+from pytulpa.families.wrappers.dispersion_model import DispersionModel
+from pytulpa.families.wrappers.precision_weighted import PrecisionWeighted
 from pytulpa.families.wrappers.zero_inflated import ZeroInflated
 
 FAMILIES: tuple[type[Family], ...] = (
@@ -98,7 +100,13 @@ def _parse(text: str) -> Family:
 
 
 def resolve_family(
-    family: Any, *, phi2: float | None = None, baseline: Any = None, zero_inflated: bool = False
+    family: Any,
+    *,
+    phi2: float | None = None,
+    baseline: Any = None,
+    zero_inflated: bool = False,
+    dispersion_model: bool = False,
+    precision_weights: bool = False,
 ) -> Family:
     """Build the family from a name, with a link's suffix or without, or from a statsmodels family."""
     if isinstance(family, str):
@@ -106,7 +114,7 @@ def resolve_family(
     elif (translated := translate(family)) is not None:
         resolved = _parse(translated.name)
         if isinstance(resolved, SinglePredictor):
-            resolved = replace(resolved, default_phi=translated.phi)
+            resolved = replace(resolved, default_phi=None if dispersion_model else translated.phi)
         if phi2 is None:
             phi2 = translated.phi2
         elif translated.phi2 not in (None, phi2):
@@ -119,11 +127,35 @@ def resolve_family(
             f"sm.families.Poisson(); got {family!r}."
         )
     resolved = resolved.with_phi2(phi2).with_baseline(baseline)
-    if not zero_inflated:
-        return resolved
-    if not isinstance(resolved, Inflatable):
+    if zero_inflated:
+        resolved = _with_zeros(resolved)
+    if precision_weights:
+        resolved = _with_precision(resolved)
+    return _with_dispersion(resolved) if dispersion_model else resolved
+
+
+def _with_zeros(family: Family) -> Family:
+    if not isinstance(family, Inflatable):
         counts = [kind.base_name for kind in FAMILIES if issubclass(kind, Inflatable)]
         raise InputError(
-            f"`ziformula` needs a family of counts, one of {listing(counts)}; got {resolved.name!r}."
+            f"`ziformula` needs a family of counts, one of {listing(counts)}; got {family.name!r}."
         )
-    return ZeroInflated.around(resolved)
+    return ZeroInflated.around(family)
+
+
+def _with_precision(family: Family) -> Family:
+    if family.discrete:
+        raise InputError(
+            f'weights_type="precision" divides the variance of a continuous response; {family.name!r} is '
+            'discrete. Use "frequency" or "sampling". For rates, model the counts with offset(log(exposure)).'
+        )
+    return PrecisionWeighted.around(family)
+
+
+def _with_dispersion(family: Family) -> Family:
+    if family.dispersion is None:
+        raise InputError(
+            f"`dispformula` models phi, and the {family.name} family has none. For overdispersed counts use "
+            "'neg_binomial_2', and for overdispersed successes 'beta_binomial'."
+        )
+    return DispersionModel.around(family)

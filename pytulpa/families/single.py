@@ -5,6 +5,7 @@ a column `phi`. This class adds the link's chain rule, phi's prior, and the choi
 the careful density.
 """
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -13,25 +14,16 @@ import numpy as np
 
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.errors import InputError, check_between
-from pytulpa.families.base import Auxiliary, Family, Predictor, Rows, per_rows
+from pytulpa.families.base import Auxiliary, Family, Phi, Predictor, Rows, per_rows
 from pytulpa.families.dispersion import Estimated, Held, check_phi_prior, is_noise_prior, refuse_phi
 from pytulpa.families.links import POWERS
 from pytulpa.families.reading import filled, numeric_response, require, response_of, weights_of
-from pytulpa.families.scales import positive_predictor, spread
+from pytulpa.families.scales import average, positive_predictor, spread
 from pytulpa.formula.design import Design
 from pytulpa.priors import prior_half_cauchy
 from pytulpa.priors.base import Prior
 
 LARGE = 1e6  # counts and precisions beyond this would cancel in the fast kernels
-
-
-@dataclass(frozen=True)
-class Phi:
-    """What phi is to a family."""
-
-    power: int  # phi = x ** power for an x that acts as a standard deviation; the default prior is on x
-    prior_on_sd: bool = False  # a given prior is on x too, rather than on phi
-    has_units: bool = False
 
 
 @per_rows
@@ -55,6 +47,10 @@ class SinglePredictor(Family):
     def discrete(self) -> bool:
         return self.counts
 
+    @property
+    def dispersion(self) -> Phi | None:
+        return self.phi
+
     def _in_support(self, y: Floats) -> Bools:
         return np.isfinite(y)
 
@@ -70,7 +66,6 @@ class SinglePredictor(Family):
         return None
 
     def _phi_unit(self, rows: Rows) -> float:
-        """The scale of the default prior on phi ** (1 / power)."""
         return 1.0
 
     def _needs_care(self, phi: Floats) -> Bools:
@@ -96,9 +91,15 @@ class SinglePredictor(Family):
     @abstractmethod
     def _information(self, z: Floats, rows: Rows, phi: Floats) -> Floats: ...
 
-    def _phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        """The derivative in phi of the weighted sum, (particles,), for the families that have a phi."""
+    def _log_phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         raise NotImplementedError
+
+    def _log_phi_information(self, z: Floats, rows: Rows, phi: Floats) -> tuple[Floats, Floats]:
+        raise NotImplementedError
+
+    def _phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
+        """The derivative in phi of the weighted sum, (particles,). Override it where sums are quicker."""
+        return self._log_phi_score(z, rows, phi) @ rows.weights / phi[:, 0]
 
     @abstractmethod
     def _mean(self, z: Floats, phi: Floats) -> Floats:
@@ -137,12 +138,26 @@ class SinglePredictor(Family):
         elif phi is not None or self.default_phi is not None:
             return Held(check_between("phi", self.default_phi if phi is None else phi, 0))
         self._require_variation(rows, phi_prior)
-        unit, power = self._phi_unit(rows) or 1.0, self.phi.power
+        unit, power = self.phi_unit(rows), self.phi.power
         if phi_prior is None:
-            return Estimated(prior_half_cauchy(unit), power, unit, self.phi.has_units)
+            return Estimated(
+                prior_half_cauchy(unit), power, unit, self.phi.has_units or rows.precision is not None
+            )
         if self.phi.prior_on_sd:
             return Estimated(phi_prior, power, unit, False)
         return Estimated(phi_prior, 1, unit**power, False)
+
+    def phi_unit(self, rows: Rows) -> float:
+        if rows.precision is None:
+            return self._phi_unit(rows) or 1.0
+        # The weights' units then change phi and nothing else.
+        mean = average(rows.precision, rows.weights)
+        relative = rows.with_columns(weights=rows.weights * rows.precision / mean, precision=None)
+        return self.phi_unit(relative) * math.sqrt(mean)
+
+    def survives_phi(self, rows: Rows) -> tuple[Bools, Bools]:
+        never = np.zeros(len(rows.y), bool)
+        return never, never
 
     def _require_variation(self, rows: Rows, phi_prior: Prior | None) -> None:
         """A density grows without bound on a constant response, faster than most priors can offset."""
@@ -203,17 +218,24 @@ class SinglePredictor(Family):
             return np.empty((eta.shape[1], 0))
         return self._phi_score(self._natural(eta[0]), rows, aux)[:, None]
 
-    def mean(self, eta: Floats, aux: Floats, trials: Floats | None = None) -> Floats:
-        mean = self._mean(self._natural(eta[0]), aux)
-        return mean if trials is None else mean * trials
+    def log_phi_score(self, eta: Floats, rows: Rows, phi: Floats) -> Floats:
+        return self._log_phi_score(self._natural(eta[0]), rows, phi)
 
-    def variance(self, eta: Floats, aux: Floats, trials: Floats | None = None) -> Floats:
-        return self._variance(self._natural(eta[0]), aux, 1.0 if trials is None else trials)
+    def log_phi_information(self, eta: Floats, rows: Rows, phi: Floats) -> tuple[Floats, Floats]:
+        (cross, own), chain = self._log_phi_information(self._natural(eta[0]), rows, phi), self._chain(eta[0])
+        return (cross if chain is None else cross * chain[0])[None], own
+
+    def mean(self, eta: Floats, aux: Floats, size: Floats | None = None) -> Floats:
+        mean = self._mean(self._natural(eta[0]), aux)
+        return mean if size is None else mean * size
+
+    def variance(self, eta: Floats, aux: Floats, size: Floats | None = None) -> Floats:
+        return self._variance(self._natural(eta[0]), aux, 1.0 if size is None else size)
 
     def simulate(
-        self, rng: np.random.Generator, eta: Floats, aux: Floats, trials: Floats | None = None
+        self, rng: np.random.Generator, eta: Floats, aux: Floats, size: Floats | None = None
     ) -> Floats:
-        return self._simulate(rng, self._natural(eta[0]), aux, 1.0 if trials is None else trials)
+        return self._simulate(rng, self._natural(eta[0]), aux, 1.0 if size is None else size)
 
     def cdf(self, eta: Floats, rows: Rows, aux: Floats) -> tuple[Floats, Floats]:
         z = self._natural(eta[0])

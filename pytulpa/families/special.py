@@ -136,9 +136,14 @@ def scaled_trigamma(x: Floats) -> Floats:
     return 1 + x * (x * out)
 
 
+def trigamma_remainder(x: Floats) -> Floats:
+    """x^2 trigamma(x) - x."""
+    return np.where(x < 1e5, scaled_trigamma(x) - x, 0.5 + 1 / (6 * x))
+
+
 def scaled_trigamma_difference(x: Floats, count: Floats) -> Floats:
     """x^2 (trigamma(x) - trigamma(x + count))."""
-    first, last = (np.where(t < 1e5, scaled_trigamma(t) - t, 0.5 + 1 / (6 * t)) for t in (x, x + count))
+    first, last = trigamma_remainder(x), trigamma_remainder(x + count)
     share = x / (x + count)
     return share * count + first - share * share * last
 

@@ -9,9 +9,9 @@ import scipy
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import check_between
-from pytulpa.families.base import Predictor, Rows
+from pytulpa.families.base import Phi, Predictor, Rows
 from pytulpa.families.scales import identity_predictor, spread
-from pytulpa.families.single import LARGE, Phi, SinglePredictor
+from pytulpa.families.single import LARGE, SinglePredictor
 from pytulpa.families.special import log_rising
 from pytulpa.families.sums import log_sum, total_weight
 
@@ -71,9 +71,15 @@ class StudentT(SinglePredictor):
         square = np.square((rows.y - z) / phi)
         return (self.df + 1) / phi**2 * (self.df - square) / np.square(self.df + square)
 
-    def _phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
+    def _log_phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         square = np.square((rows.y - z) / phi)
-        return ((self.df + 1) * (square / (self.df + square) @ rows.weights) - total_weight(rows)) / phi[:, 0]
+        return (self.df + 1) * (square / (self.df + square)) - 1
+
+    def _log_phi_information(self, z: Floats, rows: Rows, phi: Floats) -> tuple[Floats, Floats]:
+        square = np.square((rows.y - z) / phi)
+        inside = self.df / (self.df + square)
+        cross = 2 * inside * self._score(z.copy(), rows, phi)
+        return cross, 2 * inside * (self.df + 1) * (square / (self.df + square))
 
     def _mean(self, z: Floats, phi: Floats) -> Floats:
         """The centre, which is the mean wherever there is one."""

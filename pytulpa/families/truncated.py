@@ -156,6 +156,20 @@ class TruncatedNegBinomial2(Truncated, NegBinomial2):
     def _mean_after_first(self, rng: np.random.Generator, rate_left: Floats, phi: Floats) -> Floats:
         return rng.standard_gamma(phi + 1, rate_left.shape) * np.expm1(rate_left / phi)
 
+    def _log_phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
+        rate, slope = self._rate(z, phi)
+        return super()._log_phi_score(z, rows, phi) - over_expm1(rate) * (1 - slope)
+
+    def _log_phi_information(self, z: Floats, rows: Rows, phi: Floats) -> tuple[Floats, Floats]:
+        (cross, own), (rate, slope) = super()._log_phi_information(z, rows, phi), self._rate(z, phi)
+        # The first two derivatives of log P(Y > 0) in the log rate, and the second of that in z.
+        pull = over_expm1(rate)
+        turn, bend = pull * (1 - pull - rate), slope * (self._rate_bend(z, phi) - slope)
+        return cross + turn * slope * (1 - slope) - pull * bend, own + turn * (1 - slope) ** 2 + pull * bend
+
+    def survives_phi(self, rows: Rows) -> tuple[Bools, Bools]:
+        return np.ones(len(rows.y), bool), np.zeros(len(rows.y), bool)
+
     def _phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         rate, slope = self._rate(z, phi)
         return super()._phi_score(z, rows, phi) - (over_expm1(rate) * (1 - slope)) @ rows.weights / phi[:, 0]

@@ -14,11 +14,11 @@ import scipy
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError, check_between
-from pytulpa.families.base import Rows, per_rows
+from pytulpa.families.base import Phi, Rows, per_rows
 from pytulpa.families.counts import draw_poisson
 from pytulpa.families.panels import Panels
 from pytulpa.families.scales import average
-from pytulpa.families.single import LARGE, Phi, PositiveMean
+from pytulpa.families.single import LARGE, PositiveMean
 from pytulpa.families.special import LOG_2PI, exp_remainder, poisson_log_density
 from pytulpa.families.sums import in_blocks, tally
 
@@ -119,9 +119,13 @@ class Tweedie(PositiveMean):
         z *= 2 - self.power
         return np.exp(falling, out=falling), np.exp(z, out=z)
 
+    def _peak(self, rows: Rows, phi: Floats, derivative: int = 0) -> Floats:
+        """The log density of log y at mu = y, or a derivative of it in the log events. Zero where y is."""
+        log_events = np.log(_unit_events(rows, self.power)) - np.log(phi)
+        return np.where(rows.y > 0, _log_peak(self.power)(log_events, derivative), 0)
+
     def _log_density(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        peak = _log_peak(self.power)(np.log(_unit_events(rows, self.power)) - np.log(phi))
-        return np.where(rows.y > 0, peak - _log_y(rows), 0) - self._half_deviance(z, rows) / phi
+        return self._peak(rows, phi) - _log_y(rows) - self._half_deviance(z, rows) / phi
 
     def _kernel(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         p, events = self.power, _unit_events(rows, self.power)
@@ -144,8 +148,18 @@ class Tweedie(PositiveMean):
         falling, rising = self._terms(z.copy(), rows)
         return ((self.power - 1) * falling + (2 - self.power) * rising) / phi
 
+    def _log_phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
+        return self._half_deviance(z, rows) / phi - self._peak(rows, phi, derivative=1).astype(z.dtype)
+
+    def _log_phi_information(self, z: Floats, rows: Rows, phi: Floats) -> tuple[Floats, Floats]:
+        own = self._half_deviance(z, rows) / phi - self._peak(rows, phi, derivative=2)
+        return self._score(z.copy(), rows, phi), own
+
+    def survives_phi(self, rows: Rows) -> tuple[Bools, Bools]:
+        return rows.y == 0, np.zeros(len(rows.y), bool)
+
     def _phi_score(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        of_constant = _constant(rows, self.power)(np.log(phi[:, 0]), derivative=True)
+        of_constant = _constant(rows, self.power)(np.log(phi[:, 0]), derivative=1)
         return (of_constant - self._kernel(z.copy(), rows, phi)) / phi[:, 0]
 
     def _variance(self, z: Floats, phi: Floats, trials: Floats | float) -> Floats:

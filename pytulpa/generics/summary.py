@@ -82,14 +82,17 @@ def _(fit: FitData, level: float = 0.95) -> Summary:
     coefficients.insert(0, "estimate", coef(fit))
     coefficients.insert(1, "std.error", inference.spreads(slice(fit.n_fixed)))
     hyperparameters, sigma = _hyperparameters(fit, level)
+    total = "effectively" if model.why_no_likelihood else "weights sum to"
     facts = {
         "inference mode": fit.inference_mode,
         "selected because": fit.selection_reason,
         **model.describe(),
-        "n_obs": str(fit.N) if model.n_obs == fit.N else f"{fit.N} (weights sum to {model.n_obs:.10g})",
+        "n_obs": str(fit.N) if model.n_obs == fit.N else f"{fit.N} ({total} {model.n_obs:.10g})",
         **({"posterior draws": str(fit.n_samples)} if fit.n_samples else {}),
     }
-    priors = model.prior_table()
+    priors, reliability = model.prior_table(), inference.reliability()
+    if model.why_no_likelihood and "log evidence" in reliability:
+        reliability["log evidence"] = "undefined for a pseudo-posterior"
     return Summary(
         call=fit.call,
         formula=getattr(fit, "formula", None),
@@ -104,7 +107,7 @@ def _(fit: FitData, level: float = 0.95) -> Summary:
         random=VarCorr(fit).table if isinstance(model, RegressionModel) and model.random else None,
         hyperparameters=hyperparameters,
         sigma=sigma,
-        reliability=inference.reliability(),
+        reliability=reliability,
         prior={"beta": _in_short(priors.iloc[: fit.n_fixed]), "table": priors},
         _header=fit.header(),
         _facts=facts,

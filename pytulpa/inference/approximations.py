@@ -36,7 +36,7 @@ def _at_the_mode(target: GlmTarget, tol: float, max_iter: int) -> Approximation:
         AffineFrame(shape),
         mode.log_mass,
         first.converged and modes[0].converged,
-        loadings.T @ loadings,
+        loadings.T @ loadings if target.recoding is None else None,
         float(scipy.special.softmax([other.log_mass for other in modes])[1:].sum()),
     )
 

@@ -71,6 +71,16 @@ class Model(ABC):
         """Whether the prior integrates to one, so that there is an evidence."""
         return True
 
+    @property
+    def why_no_likelihood(self) -> str | None:
+        """Why the likelihood is not a density of the data, which the evidence and WBIC need, if it is not."""
+        return None
+
+    @property
+    def why_no_evidence(self) -> str | None:
+        improper = "The evidence is undefined under an improper prior. Give every `sd` a finite value."
+        return self.why_no_likelihood or (None if self.proper else improper)
+
     @abstractmethod
     def target(self) -> ModelTarget:
         """A fresh target, for one run."""

@@ -7,20 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from pytulpa.arrays import Floats
+from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.errors import InputError, listing, warn
 from pytulpa.families import resolve_family
 from pytulpa.families.base import Family, Predictor, Rows
+from pytulpa.families.dispersion import Estimated, Held
+from pytulpa.families.scales import average
 from pytulpa.formula import as_frame, build_design
 from pytulpa.formula.design import Columns
 from pytulpa.model.base import distinct_names
 from pytulpa.model.block import Block, columns_of
-from pytulpa.model.default_prior import default_prior
+from pytulpa.model.centring import Centring
+from pytulpa.model.default_prior import default_prior, for_levels
 from pytulpa.model.geometry import Geometry
 from pytulpa.model.mixed.arguments import random_terms
 from pytulpa.model.mixed.layout import RandomEffects
 from pytulpa.model.regression import RegressionModel
 from pytulpa.model.spec import ModelSpec
+from pytulpa.model.weights import check_weights_type, weighting_of
 from pytulpa.priors import Prior
 from pytulpa.priors.coefficients import CoefficientPrior
 from pytulpa.priors.coefficients_given import (
@@ -33,15 +37,19 @@ from pytulpa.priors.coefficients_given import (
 from pytulpa.threads import thread_pool
 
 MOST_COEFFICIENTS = 5000
-PRIOR_ARGUMENTS = {"mu": "beta_prior", "zi": "zi_prior"}
+PRIOR_ARGUMENTS = {"mu": "beta_prior", "zi": "zi_prior", "disp": "disp_prior"}
 
 
 def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
+    _check_arguments(spec)
     family = resolve_family(
-        spec.family, phi2=spec.phi2, baseline=spec.baseline, zero_inflated=spec.ziformula is not None
+        spec.family,
+        phi2=spec.phi2,
+        baseline=spec.baseline,
+        zero_inflated=spec.ziformula is not None,
+        dispersion_model=spec.dispformula is not None,
+        precision_weights=spec.weights_type == "precision",
     )
-    if spec.zi_prior is not None and spec.ziformula is None:
-        raise InputError('`zi_prior` needs a `ziformula`, such as "~ 1".')
     given = {part: read_given(name, getattr(spec, name)) for part, name in PRIOR_ARGUMENTS.items()}
     frame = as_frame(data)
     design, recipe = build_design(
@@ -49,6 +57,7 @@ def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
         frame,
         na_action=spec.na_action,
         ziformula=spec.ziformula,
+        dispformula=spec.dispformula,
         weights=spec.weights,
         n_trials=spec.n_trials,
     )
@@ -58,19 +67,25 @@ def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
     rows = family.read(design)
     if not rows.weights.any():
         raise InputError("Every weight is zero, so there are no data to fit.")
-    auxiliary = family.auxiliary(rows, spec.phi, spec.phi_prior)
+    weighting = weighting_of(spec.weights_type, family, design, rows, spec.phi is not None)
+    rows = weighting.scaled(rows)
+    auxiliary = Held() if "disp" in family.parts else family.auxiliary(rows, spec.phi, spec.phi_prior)
     predictors = family.predictors(rows, design.fixed.offset)
     _check_size(sum(len(columns_of(predictor, design).names) for predictor in predictors))
     random = RandomEffects(
         random_terms(design.groups, family, predictors[0].scale, rows.weights, spec.re_prior, spec.sigma_re)
     )
-    blocks, priors = [], []
+    blocks, priors, centring = [], [], None
     with thread_pool(1):
         for part in family.parts:
             own = [predictor for predictor in predictors if predictor.part == part]
-            made = _blocks(family, own, design.parts[part], rows, PRIOR_ARGUMENTS[part], given[part])
-            blocks += made[0]
-            priors += made[1]
+            columns = _Part.of(family, own, design.parts[part], rows)
+            made, part_priors = columns.blocks_and_priors(PRIOR_ARGUMENTS[part], given[part])
+            if part == "disp" and (centring := _centring(family, columns, given[part], spec.phi_prior)):
+                slopes = columns.take(centring.slopes)
+                part_priors = slopes.blocks_and_priors(PRIOR_ARGUMENTS[part], given[part])[1]
+            blocks += made
+            priors += part_priors
     names = distinct_names(
         [*(name for block in blocks for name in block.names), *auxiliary.names, *random.names]
     )
@@ -78,11 +93,33 @@ def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
         raise InputError(f"The model {spec.formula!r} has no parameters. Add a term or the intercept.")
     # Later changes to the user's arrays and dicts must not reach the fit.
     checked: dict[str, Any] = {PRIOR_ARGUMENTS[part]: prior for part, prior in given.items()}
-    spec = dataclasses.replace(copy.deepcopy(spec), **checked)
-    prior = CoefficientPrior.stacked(priors)
     return RegressionModel(
-        spec, frame, recipe, design, family, rows, tuple(blocks), prior, auxiliary, names, random
+        spec=dataclasses.replace(copy.deepcopy(spec), **checked),
+        data=frame,
+        recipe=recipe,
+        design=design,
+        family=family,
+        rows=rows,
+        blocks=tuple(blocks),
+        prior=CoefficientPrior.stacked(priors),
+        auxiliary=auxiliary,
+        names=names,
+        random=random,
+        weighting=weighting,
+        centring=centring,
     )
+
+
+def _check_arguments(spec: ModelSpec) -> None:
+    check_weights_type(spec.weights_type, spec.weights)
+    for part in ("zi", "disp"):
+        if getattr(spec, f"{part}_prior") is not None and getattr(spec, f"{part}formula") is None:
+            raise InputError(f'`{part}_prior` needs a `{part}formula`, such as "~ 1".')
+    if spec.phi is not None and spec.dispformula is not None:
+        raise InputError(
+            "`phi` holds phi fixed and `dispformula` estimates it: pass only one of them. For a known "
+            'dispersion in each row, write dispformula="~ 0 + offset(log(s))".'
+        )
 
 
 def _check_size(count: int) -> None:
@@ -93,43 +130,97 @@ def _check_size(count: int) -> None:
         )
 
 
-def _blocks(
-    family: Family,
-    predictors: Sequence[Predictor],
-    columns: Columns,
-    rows: Rows,
-    argument: str,
-    given: GivenPrior,
-) -> tuple[list[Block], list[CoefficientPrior]]:
-    """The coefficients and priors of predictors that share their columns."""
-    geometry, n_obs = Geometry.of(columns.matrix, rows.weights), float(rows.weights.sum())
-    offered = np.array(
-        [not (family.absorbs_intercept and name == "(Intercept)") for name in columns.names], bool
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Part:
+    """Predictors that share their columns, and which of those columns get coefficients."""
+
+    predictors: Sequence[Predictor]
+    columns: Columns
+    rows: Rows
+    offered: Bools  # all but an intercept that cutpoints stand in for
+    kept: Ints
+    geometry: Geometry  # of the kept columns
+    full_rank: bool
+    centred: bool  # the family's own parameters carry the predictor's mean
+
+    @classmethod
+    def of(cls, family: Family, predictors: Sequence[Predictor], columns: Columns, rows: Rows) -> "_Part":
+        geometry, absorbed = Geometry.of(columns.matrix, rows.weights), family.absorbs_intercept
+        offered = np.array([not (absorbed and name == "(Intercept)") for name in columns.names], bool)
+        aliased = geometry.aliased(absorbed) & offered
+        # With too few rows any column may be aliased by chance, and the prior is what identifies it.
+        enough_rows = max(rows.weights.sum(), np.count_nonzero(rows.weights)) >= offered.sum() + absorbed
+        if enough_rows and aliased.any():
+            names = listing([predictors[0].prefix + columns.names[j] for j in np.flatnonzero(aliased)], 20)
+            warn(
+                f"Dropped {names}: aliased with earlier columns, so the data cannot tell their effects apart."
+            )
+        kept = np.flatnonzero(offered & ~(aliased & enough_rows))
+        if predictors[0].part == "disp":
+            predictors = [_net_of(average(columns.offset, rows.weights), p) for p in predictors]
+        full_rank = bool(enough_rows or not aliased.any())
+        return cls(predictors, columns, rows, offered, kept, geometry.take(kept), full_rank, absorbed)
+
+    def names(self, predictor: Predictor) -> tuple[str, ...]:
+        return tuple(predictor.prefix + self.columns.names[j] for j in self.kept)
+
+    def take(self, slopes: Ints) -> "_Part":
+        """Some of the kept columns, about their means."""
+        return dataclasses.replace(
+            self, kept=self.kept[slopes], geometry=self.geometry.take(slopes), centred=True
+        )
+
+    def blocks_and_priors(
+        self, argument: str, given: GivenPrior
+    ) -> tuple[list[Block], list[CoefficientPrior]]:
+        centred = self.centred and not isinstance(given, Prior)
+        centre = self.geometry.means if centred else None
+        blocks = [Block(p, self.kept, self.names(p), centre) for p in self.predictors]
+        names = [name for block in blocks for name in block.names]
+        check_names(argument, given, names)
+        if isinstance(given, Prior):
+            offered = [self.columns.names[j] for j in np.flatnonzero(self.offered)]
+            places = np.cumsum(self.offered)[self.kept] - 1
+            parts = _per_block(argument, given, self.predictors, offered)
+            return blocks, [CoefficientPrior.independent(*part[:, places]) for part in parts]
+        n_obs = float(self.rows.weights.sum())
+        default = default_prior(
+            self.geometry, self.predictors[0], n_obs, full_rank=self.full_rank, centred=centred
+        )
+        return blocks, [with_named(argument, for_levels(default, len(blocks)), given or {}, names)]
+
+
+def _net_of(offset: float, predictor: Predictor) -> Predictor:
+    return dataclasses.replace(
+        predictor, location=predictor.location - offset, start=predictor.start - offset
     )
-    aliased = geometry.aliased(family.absorbs_intercept) & offered
-    # With too few rows any column may be aliased by chance, and the prior is what identifies it.
-    enough_rows = max(n_obs, np.count_nonzero(rows.weights)) >= offered.sum() + family.absorbs_intercept
-    if enough_rows and aliased.any():
-        names = listing([predictors[0].prefix + columns.names[j] for j in np.flatnonzero(aliased)], 20)
-        warn(f"Dropped {names}: aliased with earlier columns, so the data cannot tell their effects apart.")
-    kept = np.flatnonzero(offered & ~(aliased & enough_rows))
-    geometry = geometry.take(kept)
-    centred = family.absorbs_intercept and not isinstance(given, Prior)
-    blocks = [
-        Block(p, kept, tuple(p.prefix + columns.names[j] for j in kept), geometry.means if centred else None)
-        for p in predictors
-    ]
-    check_names(argument, given, [name for block in blocks for name in block.names])
-    if isinstance(given, Prior):
-        parts = _per_block(argument, given, predictors, [columns.names[j] for j in np.flatnonzero(offered)])
-        return blocks, [
-            CoefficientPrior.independent(*part[:, np.cumsum(offered)[kept] - 1]) for part in parts
-        ]
-    full_rank = enough_rows or not aliased.any()
-    defaults = (default_prior(geometry, p, n_obs, full_rank=full_rank, centred=centred) for p in predictors)
-    return blocks, [
-        with_named(argument, d, given or {}, b.names) for d, b in zip(defaults, blocks, strict=True)
-    ]
+
+
+def _centring(family: Family, part: _Part, given: GivenPrior, phi_prior: Any) -> Centring | None:
+    """Give phi's prior to the dispersion at the columns' means, unless it is fixed or has another."""
+    geometry, names = part.geometry, np.array(part.names(part.predictors[0]))
+    if not (len(names) and geometry.spans_constant()):
+        conflict = "`dispformula` has no intercept, so that is not free. Add one"
+    else:
+        constant = 1.0 * (names == "disp_(Intercept)")
+        if not constant.any():
+            constant = np.linalg.lstsq(geometry.columns, geometry.constant, rcond=None)[0]
+            constant *= np.abs(constant) * np.linalg.norm(geometry.columns, axis=0) > 1e-9  # rounding
+        if not isinstance(given, Prior) and set(given or ()).isdisjoint(names[constant != 0]):
+            phi = family.auxiliary(part.rows, None, phi_prior)
+            assert isinstance(phi, Estimated) and family.dispersion is not None
+            offset = average(part.columns.offset, part.rows.weights)
+            return Centring(phi, family.dispersion.stated_power, geometry.means, offset, constant)
+        conflict = (
+            f"`disp_prior` covers {listing(names[constant != 0].tolist())} too. Give `disp_prior` as a dict "
+            "that names only slopes"
+        )
+    if phi_prior is not None:
+        raise InputError(
+            f"`phi_prior` is on the dispersion at the columns' means, but {conflict}, "
+            "or leave `phi_prior` out."
+        )
+    return None
 
 
 def _per_block(

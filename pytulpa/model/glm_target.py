@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,6 +44,9 @@ class GlmTarget(ModelTarget):
     basis: Shape  # from theta to the reported coefficients
     centre: Floats | None
     start: Floats
+    recoding: tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]] | None = (
+        None  # to the draws, and back
+    )
 
     has_gradient = True
 
@@ -184,9 +187,13 @@ class GlmTarget(ModelTarget):
 
     def report(self, theta: Floats) -> Floats:
         beta = self.basis.stretch(theta[:, : self.size])
-        return np.column_stack([beta, self._aux(theta) + self._shift(beta)]) if self.auxiliary.names else beta
+        draws = (
+            np.column_stack([beta, self._aux(theta) + self._shift(beta)]) if self.auxiliary.names else beta
+        )
+        return draws if self.recoding is None else self.recoding[0](draws)
 
     def locate(self, draws: Floats) -> Floats:
+        draws = draws if self.recoding is None else self.recoding[1](draws)
         beta = draws[:, : self.size]
         if not self.auxiliary.names:
             return self.basis.whiten(beta)

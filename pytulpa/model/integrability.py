@@ -36,6 +36,7 @@ def why_not_integrable(model: RegressionModel) -> str | None:
     flat = model.prior.df == FLAT
     if not flat.any():
         return None
+    model = model.sampled
     with thread_pool(1), np.errstate(all="ignore"):
         parts = np.repeat([b.predictor.part for b in model.blocks], [len(b.names) for b in model.blocks])
         # A direction that moves both of a zero-inflated family's predictors implies one that moves only one.
@@ -78,6 +79,10 @@ class _Free:
     def moving(self) -> int:
         """The first predictor that has a flat coefficient."""
         return next(k for k, matrix in enumerate(self.predictor.matrices) if matrix.shape[1])
+
+    @property
+    def part(self) -> str:
+        return self.model.blocks[self.moving].predictor.part
 
     def survives(self) -> Bools:
         """(2, rows): whether each density stays away from zero as that predictor rises, and as it falls."""
@@ -147,7 +152,9 @@ def _plateau(free: _Free) -> str | None:
     cause = "the data are separated"
     if not rows.y.any() and not family.categorical:
         cause = "the response is zero in every row affected"
-    if free.model.blocks[free.moving].predictor.part == "zi":
+    if free.part == "disp":
+        cause = "the data do not rule out a dispersion of zero or infinity"
+    elif free.part == "zi":
         cause = "the data do not rule out a zero-inflation probability of 0 or 1"
     elif not family.discrete:
         cause = f"the {family.name} density levels off as the mean goes to its limit"
@@ -213,7 +220,7 @@ def _wide_noise(free: _Free) -> str | None:
     """As noise widens by s, each confining row's density falls by s, and each coefficient roams s."""
     confining = ~free.survives().any(axis=0)
     excess = len(free.names) - free.rows.weights[confining].sum()
-    if excess <= 0 or not confining.any():
+    if excess <= 0 or not confining.any() or free.part == "disp":
         return None
     auxiliary, row = free.model.auxiliary, free.take(np.flatnonzero(confining)[:1])
     start = np.array([free.model.blocks[free.moving].predictor.start])

@@ -1,7 +1,7 @@
 """A model built from a formula."""
 
 import dataclasses
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,16 +12,19 @@ from pytulpa.arrays import Floats, Ints
 from pytulpa.criteria import LogLik, tulpa_loglik
 from pytulpa.errors import InputError, listing
 from pytulpa.families.base import Auxiliary, Family, Rows
+from pytulpa.families.dispersion import Estimated
 from pytulpa.formula import Recipe
 from pytulpa.formula.design import Design
 from pytulpa.model.base import Model, ModelTarget, tabulate_priors
 from pytulpa.model.block import Block, columns_of
+from pytulpa.model.centring import Centring
 from pytulpa.model.glm_target import GlmTarget
 from pytulpa.model.mixed.layout import RandomEffects, effects_of
 from pytulpa.model.mixed.target import MixedTarget
 from pytulpa.model.predictor import LinearPredictor
 from pytulpa.model.spec import ModelSpec
-from pytulpa.priors.coefficients import FLAT, NORMAL, CoefficientPrior
+from pytulpa.model.weights import Weighting
+from pytulpa.priors.coefficients import CoefficientPrior
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,14 +38,17 @@ class RegressionModel(Model):
     family: Family
     rows: Rows
     blocks: tuple[Block, ...]
-    prior: CoefficientPrior
+    prior: CoefficientPrior  # of `sampled`'s coefficients
     auxiliary: Auxiliary
     names: tuple[str, ...]
     random: RandomEffects
+    weighting: Weighting
+    centring: Centring | None  # of the last block, if that is a dispersion with phi's prior at its means
 
     exposed = (
         *("formula", "ziformula", "family", "beta_prior", "phi", "phi2", "phi_estimated"),
         *("y", "n_trials", "offset", "obs_weights", "omitted", "sigma_re_conditioned"),
+        *("dispformula", "weights_type"),
     )
 
     def field(self, name: str, means: pd.Series) -> Any:
@@ -58,22 +64,29 @@ class RegressionModel(Model):
         return {
             "formula": self.spec.formula,
             "ziformula": self.spec.ziformula,
+            "dispformula": self.spec.dispformula,
+            "weights_type": None if self.design.weights is None else self.weighting.type,
             "family": self.family.name,
             "beta_prior": self.spec.beta_prior,
             "phi": float(means.iloc[self.n_fixed]) if estimated else self.auxiliary.held,
             "phi2": self.family.phi2,
-            "phi_estimated": estimated,
+            "phi_estimated": estimated or any(b.names for b in self.blocks if b.predictor.part == "disp"),
             "omitted": self.recipe.omitted,
             "sigma_re_conditioned": self._held_sds or None,
         }[name]
 
     def call(self, mode: str) -> str:
-        inflation = "" if self.spec.ziformula is None else f", ziformula={self.spec.ziformula!r}"
-        return f"tulpa({self.spec.formula!r}, family={self.family.name!r}, mode={mode!r}{inflation})"
+        shown = {name: getattr(self.spec, name) for name in ("ziformula", "dispformula")}
+        others = "".join(f", {name}={value!r}" for name, value in shown.items() if value is not None)
+        return f"tulpa({self.spec.formula!r}, family={self.family.name!r}, mode={mode!r}{others})"
 
     def describe(self) -> dict[str, str]:
         note = self.family.response_note
         lines = {"family": f"{self.family.name} ({note})" if note else self.family.name}
+        if self.weighting.type != "frequency":
+            lines["weights"] = self.weighting.type + " (a pseudo-posterior)" * (
+                self.weighting.type == "sampling"
+            )
         if self.random:
             counts = {term.label: len(term.levels) for term in self.random.terms}
             lines["groups"] = ", ".join(f"{label} ({count})" for label, count in counts.items())
@@ -83,7 +96,7 @@ class RegressionModel(Model):
 
     @property
     def n_fixed(self) -> int:
-        return len(self.prior.df)
+        return sum(len(block.names) for block in self.blocks)
 
     @property
     def n_rows(self) -> int:
@@ -106,6 +119,61 @@ class RegressionModel(Model):
     @property
     def proper(self) -> bool:
         return self.prior.proper
+
+    @property
+    def why_no_likelihood(self) -> str | None:
+        if self.weighting.type != "sampling":
+            return None
+        return (
+            "Sampling weights give a pseudo-posterior, whose weighted likelihood is not a density of the "
+            "data, so there is no evidence or WBIC. Compare such fits with loo()."
+        )
+
+    @property
+    def repeats(self) -> bool:
+        """Whether criteria leave out one repeat of a row. If not, `loglik` includes the weights."""
+        return self.weighting.are_repeats(self.rows.weights)
+
+    @property
+    def sampled(self) -> "RegressionModel":
+        """The same model in the parameters that a target works in, for the training rows only.
+
+        They differ where there is a `centring`: phi, with its prior, then stands in for an intercept.
+        """
+        if (centring := self.centring) is None:
+            return self
+        *others, last = self.blocks
+        columns = centring.centred(columns_of(last.predictor, self.design), last.kept)
+        predictor = dataclasses.replace(last.predictor, location=0.0, start=0.0)
+        own = self.names[self._centred_columns]
+        block = Block(predictor, np.arange(len(columns.names)), tuple(own[j] for j in centring.slopes))
+        names = list(self.names)
+        names[self._centred_columns] = *block.names, *centring.phi.names
+        return dataclasses.replace(
+            self,
+            design=dataclasses.replace(self.design, other_parts=self.design.other_parts | {"disp": columns}),
+            blocks=(*others, block),
+            auxiliary=centring.phi,
+            names=tuple(names),
+            centring=None,
+        )
+
+    @property
+    def _centred_columns(self) -> slice:
+        return slice(self.n_fixed - len(self.blocks[-1].names), self.n_fixed)
+
+    def from_sampled(self, draws: Floats) -> Floats:
+        """Turn draws of `sampled` into this model's. Columns after the first `n_fixed` may be left off."""
+        return draws if self.centring is None else self._recoded(draws, self.centring.from_sampled)
+
+    def to_sampled(self, draws: Floats) -> Floats:
+        """The inverse of `from_sampled`."""
+        return draws if self.centring is None else self._recoded(draws, self.centring.to_sampled)
+
+    def _recoded(self, draws: Floats, change: Callable[[Floats], Floats]) -> Floats:
+        draws = draws.copy()
+        draws[:, self._centred_columns] = change(draws[:, self._centred_columns])
+        return draws
 
     @property
     def aux_columns(self) -> slice:
@@ -157,11 +225,23 @@ class RegressionModel(Model):
         """The same priors and transforms with other weights. Weight zero leaves a row out."""
         return dataclasses.replace(self, rows=dataclasses.replace(self.rows, weights=weights))
 
-    def target(self) -> ModelTarget:
-        fixed = GlmTarget.build(
-            self.family, self.predictor(groups=False), self.rows, self.blocks, self.prior, self.auxiliary
+    def with_priors(self, prior: CoefficientPrior, auxiliary: Auxiliary) -> "RegressionModel":
+        """The model whose `sampled` has these."""
+        if self.centring is None:
+            return dataclasses.replace(self, prior=prior, auxiliary=auxiliary)
+        assert isinstance(auxiliary, Estimated)
+        return dataclasses.replace(
+            self, prior=prior, centring=dataclasses.replace(self.centring, phi=auxiliary)
         )
-        return MixedTarget.build(fixed, self.random, self.predictor(), self.rows) if self.random else fixed
+
+    def target(self) -> ModelTarget:
+        own = self.sampled
+        fixed = GlmTarget.build(
+            own.family, own.predictor(groups=False), own.rows, own.blocks, own.prior, own.auxiliary
+        )
+        if self.centring is not None:
+            fixed = dataclasses.replace(fixed, recoding=(self.from_sampled, self.to_sampled))
+        return MixedTarget.build(fixed, own.random, own.predictor(), own.rows) if own.random else fixed
 
     def loglik(self, draws: Floats, newdata: Any = None) -> LogLik:
         design, rows = self.design, self.rows
@@ -172,39 +252,41 @@ class RegressionModel(Model):
                     f"`newdata` has missing values in rows {listing(design.index[design.incomplete])}, "
                     "which therefore have no density. Drop those rows."
                 )
-            rows = self.family.read(design)
+            rows = self.weighting.read(self.family, design)
         predictor, aux = self.predictor(design), self.aux(draws)
         coefficients = self.coefficients(draws, design, rng=np.random.default_rng(0))
+
+        counts, powers = rows.weights, None
+        if not self.weighting.are_repeats(counts):
+            counts, powers = 1.0 * (counts > 0), np.where(counts > 0, counts, 1.0)
 
         def columns(which: Ints) -> Floats:
             with np.errstate(all="ignore"):
                 eta = predictor.take(which).evaluate(coefficients)
                 density = self.family.log_density(eta, rows.take(which), aux)
+            if powers is not None:
+                density *= powers[which]
             # Outside a link's domain the model gives the data no probability.
             return np.fmax(density, -np.inf, out=density)
 
-        repeats = None if (rows.weights == 1).all() else rows.weights
+        repeats = None if (counts == 1).all() else counts
         return tulpa_loglik(
             columns, len(rows.y), len(draws), index=design.index, repeats=repeats, thread_safe=True
         )
 
     def fixed_log_prior(self, draws: Floats) -> Floats:
-        return self.prior.log_density(draws[:, : self.n_fixed])
+        fixed = self.to_sampled(draws[:, : self.n_fixed])
+        if self.centring is None:
+            return self.prior.log_density(fixed)
+        return self.prior.log_density(fixed[:, :-1]) + self.centring.log_prior(fixed[:, -1])
 
     def prior_table(self) -> pd.DataFrame:
-        prior = self.prior
-        words = map(_in_words, *prior.marginals(), np.where(prior.from_data, NORMAL, prior.df))
-        fixed = zip(self.names[: self.n_fixed], words, prior.from_data, strict=True)
+        priors = list(zip(self.prior.describe(), self.prior.from_data, strict=True))
+        if self.centring is not None:
+            start = self._centred_columns.start
+            priors[start:] = self.centring.describe(priors[start:])
+        fixed = ((name, *prior) for name, prior in zip(self.names[: self.n_fixed], priors, strict=True))
         renamed = dict(zip(self.auxiliary.names, self.names[self.aux_columns], strict=True))
         others = ((renamed.get(name, name), *rest) for name, *rest in self.auxiliary.describe())
         random = (row for term in self.random.terms for row in term.describe())
         return tabulate_priors([*fixed, *others, *random])  # type: ignore[list-item]
-
-
-def _in_words(location: float, scale: float, df: float) -> str:
-    if df == FLAT or math.isinf(scale):
-        return "flat"
-    arguments = f"{location if abs(location) > 1e-9 * scale else 0:.4g}, {scale:.4g}"
-    if df == NORMAL:
-        return f"normal({arguments})"
-    return f"cauchy({arguments})" if df == 1 else f"student_t({df:g}, {arguments})"

@@ -12,6 +12,7 @@ class ModelSpec:
     family: Any = "gaussian"
     n_trials: Any = None
     weights: Any = None
+    weights_type: str | None = None
     phi: Any = None
     phi2: Any = None
     phi_prior: Any = None
@@ -20,5 +21,7 @@ class ModelSpec:
     sigma_re: Any = None
     ziformula: str | None = None
     zi_prior: Any = None
+    dispformula: str | None = None
+    disp_prior: Any = None
     baseline: Any = None
     na_action: str = "fail"

@@ -20,7 +20,7 @@ import numpy as np
 from pytulpa.errors import InputError, InputTypeError
 
 FORMAT = "pytulpa fit"
-VERSION = 1
+VERSION = 2
 _DOCUMENT = "fit.json"
 _MOST_JSON_BYTES = 2**24
 _FIRST_NAME_AT = 30  # bytes into a zip file

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pytulpa.errors import InputTypeError, TulpaWarning, check_between
+from pytulpa.families.cutpoints import Cutpoints
 from pytulpa.families.dispersion import Estimated
 from pytulpa.formula.evaluate import Evaluator
 from pytulpa.formula.rows import read_counts
@@ -33,6 +34,16 @@ from pytulpa.storage.plain import (
 )
 from pytulpa.storage.tables import pack_index, pack_table, read_index, read_table
 
+# The keys of a stored call. They belong to the format, whatever `ModelSpec` comes to call its fields.
+CALL_FIELDS = {
+    key: key
+    for key in (
+        *("formula", "ziformula", "dispformula", "family", "baseline", "na_action", "n_trials", "weights"),
+        *("weights_type", "phi", "phi2", "sigma_re", "phi_prior", "beta_prior", "zi_prior", "disp_prior"),
+        "re_prior",
+    )
+}
+
 
 def pack_model(model: Model) -> dict[str, Any]:
     if isinstance(model, RegressionModel):
@@ -41,6 +52,7 @@ def pack_model(model: Model) -> dict[str, Any]:
             "call": _pack_call(model),
             "data": pack_table(_used_columns(model)),
             "omitted": pack_index(model.recipe.omitted),
+            "fractional_repeats": model.weighting.fractional_repeats,
             "priors": _pack_priors(model),
         }
     if isinstance(model, CustomModel):
@@ -54,14 +66,16 @@ def read_model(stored: dict[str, Any]) -> Model:
             Parameters.read(read_argument(stored["prior"])), read_count(stored["n_obs"], 1), None
         )
     require(stored["kind"] == "regression", "its model is of an unknown kind")
-    spec = ModelSpec(**{name: read_argument(value) for name, value in stored["call"].items()})
+    spec = ModelSpec(**{CALL_FIELDS[key]: read_argument(value) for key, value in stored["call"].items()})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TulpaWarning)  # they were given when the model was fitted
         model = build_model(spec, read_table(stored["data"]))
     # Without the other columns, a row that was omitted can look like an empty one, which is only skipped.
     omitted = read_index(stored["omitted"])
     require(len(omitted) <= len(model.data), "it omits more rows than it has")
-    model = dataclasses.replace(model, recipe=dataclasses.replace(model.recipe, omitted=omitted))
+    recipe = dataclasses.replace(model.recipe, omitted=omitted)
+    weighting = dataclasses.replace(model.weighting, fractional_repeats=bool(stored["fractional_repeats"]))
+    model = dataclasses.replace(model, recipe=recipe, weighting=weighting)
     return _with_priors(model, stored["priors"])
 
 
@@ -76,7 +90,7 @@ def nested_priors(model: CustomModel) -> dict[str, Any]:
 
 
 def _pack_call(model: RegressionModel) -> dict[str, Any]:
-    call = dict(vars(model.spec))
+    call = {key: getattr(model.spec, field) for key, field in CALL_FIELDS.items()}
     if not isinstance(call["family"], str):  # statsmodels' object may also have set the other two
         call |= {"family": model.family.name, "phi": model.auxiliary.held, "phi2": model.family.phi2}
     by_row = {
@@ -103,7 +117,7 @@ def _used_columns(model: RegressionModel) -> pd.DataFrame:
 
 def _pack_priors(model: RegressionModel) -> dict[str, Any]:
     """The priors as resolved, so that a fit keeps them if the defaults ever change."""
-    prior, phi = model.prior, model.auxiliary
+    prior, phi = model.prior, model.sampled.auxiliary
     stored: dict[str, Any] = {
         "coefficients": {
             "root": prior.root,
@@ -111,6 +125,7 @@ def _pack_priors(model: RegressionModel) -> dict[str, Any]:
             "df": prior.df,
             "log_det": pack_number(prior.log_det),
             "from_data": prior.from_data,
+            "yielded": list(prior.yielded),
         },
         "random": [
             {"sds": list(map(prior_to_dict, term.priors)), "eta": term.eta, "from_data": term.from_data}
@@ -119,18 +134,22 @@ def _pack_priors(model: RegressionModel) -> dict[str, Any]:
     }
     if isinstance(phi, Estimated):
         stored["phi"] = {"prior": prior_to_dict(phi.prior), "power": phi.power, "from_data": phi.from_data}
+    if isinstance(phi, Cutpoints):
+        stored["cutpoint_sd"] = phi.sd
     return stored
 
 
 def _with_priors(model: RegressionModel, stored: dict[str, Any]) -> RegressionModel:
-    size, part, auxiliary = model.n_fixed, stored["coefficients"], model.auxiliary
+    size, part, auxiliary = len(model.prior.df), stored["coefficients"], model.sampled.auxiliary
     prior = CoefficientPrior(
         root=read_array(part["root"], size, size),
         shift=read_array(part["shift"], size),
         df=read_array(part["df"], size),
         log_det=read_number(part["log_det"]),
         from_data=read_array(part["from_data"], size, kinds="b"),
+        yielded=tuple(map(read_count, part["yielded"])),
     )
+    require(all(place < size for place in prior.yielded), "its prior widens a coefficient that it lacks")
     require(np.isfinite(prior.root).all() and np.linalg.slogdet(prior.root)[0], "its prior is singular")
     if isinstance(auxiliary, Estimated):
         part = stored["phi"]
@@ -142,11 +161,14 @@ def _with_priors(model: RegressionModel, stored: dict[str, Any]) -> RegressionMo
             guess=auxiliary.guess ** (auxiliary.power / part["power"]),
             from_data=bool(part["from_data"]),
         )
+    if isinstance(auxiliary, Cutpoints):
+        auxiliary = dataclasses.replace(auxiliary, sd=check_between("cutpoint_sd", stored["cutpoint_sd"], 0))
     terms = tuple(
         itertools.starmap(_term_with_priors, zip(model.random.terms, stored["random"], strict=True))
     )
     random = dataclasses.replace(model.random, terms=terms)
-    return dataclasses.replace(model, prior=prior, auxiliary=auxiliary, random=random)
+    model = dataclasses.replace(model, random=random)
+    return model.with_priors(prior, auxiliary)
 
 
 def _term_with_priors(term: RandomTerm, stored: dict[str, Any]) -> RandomTerm:

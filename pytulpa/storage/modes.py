@@ -57,7 +57,9 @@ def pack_results(inference: Inference) -> Stored:
 
 def read_results(stored: Stored, model: Model, backend: str) -> Inference:
     kind, evidence = _KINDS[stored["kind"]], _read_estimate(stored["log_evidence"])
-    control = {name: read_argument(value) for name, value in stored["control"].items()}
+    # Settings are only a record of the run, so one that a later release has retired is no obstacle.
+    known = {field.name for field in dataclasses.fields(BACKENDS[backend].control)}
+    control = {name: read_argument(value) for name, value in stored["control"].items() if name in known}
     temperature = read_number(stored["temperature"])
     require(0 < temperature <= 1, "its temperature is not between 0 and 1")
     return kind.inference(

@@ -17,6 +17,7 @@ from pytulpa.storage.archive import as_path, blaming, read_archive, require, wri
 from pytulpa.storage.models import nested_priors, pack_model, read_model
 from pytulpa.storage.modes import pack_results, read_results
 from pytulpa.storage.plain import read_array, read_text
+from pytulpa.storage.upgrade import upgraded
 
 _CHECKED_DRAWS = 3
 
@@ -68,7 +69,7 @@ def read_fit(path: Any, log_lik: Any, gradient: Any) -> FitData:
     source = as_path(path)
     document = read_archive(source)
     with blaming(source):
-        fit = _from_document(document)
+        fit = _from_document(upgraded(document))
     if log_lik is None and gradient is None:
         return fit
     if not isinstance(fit.model, CustomModel):

@@ -91,7 +91,7 @@ def test_weights_count_repeats(name):
     frame["w"] -= np.arange(len(frame)) % 7 == 0  # some become zero
     call = {**CALLS[name], "control": dict(seed=1, wbic=True)}
     call["formula"] = call["formula"].replace("bs(x, 4)", "x")  # knots are quantiles of the rows, as in R
-    weighted = tulpa(data=frame, weights="w", **call)
+    weighted = tulpa(data=frame, weights="w", weights_type="frequency", **call)
     repeated = tulpa(data=frame.loc[frame.index.repeat(frame.w)], **call)
     assert weighted.prior_summary().table.equals(repeated.prior_summary().table)
     assert_same_evidence(weighted, repeated)

@@ -78,8 +78,10 @@ def test_a_dask_cluster(tmp_path):
 
 
 def test_each_fit_is_that_of_tulpa():
-    fits = pt.tulpa_many(["real ~ z", "real ~ x"], table(), weights="w", control=dict(seed=3))
-    alone = pt.tulpa("real ~ x", table(), weights="w", control=dict(seed=3))
+    fits = pt.tulpa_many(
+        ["real ~ z", "real ~ x"], table(), weights="w", weights_type="frequency", control=dict(seed=3)
+    )
+    alone = pt.tulpa("real ~ x", table(), weights="w", weights_type="frequency", control=dict(seed=3))
     assert fits["real ~ x"].draws.equals(alone.draws) and str(fits["real ~ x"]) == str(alone)
     assert pt.compare_models(fits)["model"][0] == "real ~ x" and "real ~ z" in repr(fits)
     assert fits["real ~ z"].update(". ~ . + x").N == 60

@@ -30,6 +30,14 @@ NAMES = [
     for link in kind.links
     for prefix in (("", "zi ") if issubclass(kind, Inflatable) else ("",))
 ]
+# With a phi for each row: from a dispersion formula, from precision weights, or from both.
+VARYING = [
+    prefix + kind(link=link).name
+    for kind in FAMILIES
+    if getattr(kind, "phi", None)
+    for link in kind.links
+    for prefix in (("disp ", "disp zi ") if kind.counts else ("disp ", "weighted ", "disp weighted "))
+]
 
 
 def design(y, levels=None, ordered=False, **fields):
@@ -40,11 +48,18 @@ def design(y, levels=None, ordered=False, **fields):
     return Design(pd.Index(index), columns, Response("y", y, levels, ordered), **fields)
 
 
+def wrappers(name):
+    words = name.split()
+    return dict(
+        zero_inflated="zi" in words, dispersion_model="disp" in words, precision_weights="weighted" in words
+    )
+
+
 def named(name):
-    plain = name.removeprefix("zi ")
+    plain = name.split()[-1]
     phi2 = {"t": 5.5, "tweedie": 1.35}.get(plain)
     baseline = "b" if plain == "multinomial" else None
-    family = resolve_family(plain, phi2=phi2, baseline=baseline, zero_inflated=plain != name)
+    family = resolve_family(plain, phi2=phi2, baseline=baseline, **wrappers(name))
     return family.bind(design(range(4), LEVELS, True)) if family.categorical else family
 
 
@@ -77,8 +92,12 @@ def draw(name, particles=3, n=40, seed=0, weighted=True, most_trials=12):
     auxiliary = family.auxiliary(probe, None, None)
     aux = auxiliary.values(rng.uniform(-0.7, 0.5, (particles, len(auxiliary.names))))
     trials = rng.integers(1, most_trials + 1, n).astype(float) if family.takes_trials else None
-    y = family.simulate(rng, eta[:, :1], aux[:1], trials)[0]
-    return Case(family, eta, Rows(y, rng.uniform(0.5, 2, n) if weighted else np.ones(n), trials=trials), aux)
+    precision = rng.uniform(0.5, 2, n) if wrappers(name)["precision_weights"] else None
+    if "disp" in family.parts:
+        eta /= 2  # or some beta draws would round to one
+    y = family.simulate(rng, eta[:, :1], aux[:1], precision if trials is None else trials)[0]
+    weights = rng.uniform(0.5, 2, n) if weighted else np.ones(n)
+    return Case(family, eta, Rows(y, weights, trials=trials, precision=precision), aux)
 
 
 class Mixture:
@@ -141,21 +160,24 @@ class Levels:
         return self.mean() * (1 - self.mean())
 
 
-def oracle(family, eta, aux, trials):
+def oracle(family, eta, aux, size):
     """The distribution of y, with the methods of a frozen one of scipy.stats."""
     inverse = INVERSE_LINKS[family.link]
     if family.absorbs_intercept:
         return Levels(np.diff(inverse(aux.T[:, :, None] - eta[0]), axis=0, prepend=0, append=1))
     if family.categorical:
         return Levels(special.softmax(np.insert(eta, family.reference, 0, axis=0), axis=0))
-    base = getattr(family, "inner", family).base_name
-    mu, phi = inverse(eta[0]), aux
+    base, mu, phi = family.name.removesuffix(f"_{family.link}"), inverse(eta[0]), aux
+    if "disp" in family.parts:
+        phi = phi * np.exp(eta[-1]) ** (2 if base in ("gaussian", "lognormal") else 1)
+    if size is not None and not family.takes_trials:
+        phi = phi / {"t": np.sqrt(size), "gamma": 1 / size, "beta": 1 / size}.get(base, size)
     plain = {
         "gaussian": lambda: stats.norm(mu, np.sqrt(phi)),
         "lognormal": lambda: stats.lognorm(np.sqrt(phi), scale=np.exp(mu)),
         "t": lambda: stats.t(family.phi2, mu, phi),
-        "binomial": lambda: stats.binom(trials, mu),
-        "beta_binomial": lambda: stats.betabinom(trials.astype(int), mu * phi, (1 - mu) * phi),
+        "binomial": lambda: stats.binom(size, mu),
+        "beta_binomial": lambda: stats.betabinom(size.astype(int), mu * phi, (1 - mu) * phi),
         "poisson": lambda: stats.poisson(mu),
         "neg_binomial_2": lambda: stats.nbinom(phi, phi / (phi + mu)),
         "neg_binomial_1": lambda: stats.nbinom(mu / phi, 1 / (1 + phi)),
@@ -171,5 +193,5 @@ def oracle(family, eta, aux, trials):
 
 
 def oracle_log_density(family, eta, rows, aux):
-    distribution = oracle(family, eta, aux, rows.trials)
+    distribution = oracle(family, eta, aux, rows.size)
     return distribution.logpmf(rows.y) if family.discrete else distribution.logpdf(rows.y)

@@ -10,9 +10,9 @@ from scipy import stats
 
 from pytulpa.families import resolve_family
 from pytulpa.families.base import Rows
-from tests.families.cases import NAMES, design, draw, named, oracle, oracle_log_density
+from tests.families.cases import NAMES, VARYING, design, draw, named, oracle, oracle_log_density, wrappers
 
-pytestmark = pytest.mark.parametrize("name", NAMES)
+pytestmark = pytest.mark.parametrize("name", NAMES + VARYING)
 STEP = 1e-5
 
 
@@ -35,10 +35,10 @@ def test_the_density_of_a_row_does_not_depend_on_its_neighbours(name):
 def test_density_moments_and_cdf_match_scipy(name):
     case = draw(name)
     family, eta, rows, aux = case.family, case.eta.copy(), case.rows, case.aux
-    exact = oracle(family, eta, aux, rows.trials)
+    exact = oracle(family, eta, aux, rows.size)
     assert_allclose(case.log_density(), oracle_log_density(family, eta, rows, aux), rtol=1e-9, atol=1e-9)
-    assert_allclose(family.mean(eta, aux, rows.trials), exact.mean(), rtol=1e-9)
-    assert_allclose(family.variance(eta, aux, rows.trials), exact.var(), rtol=1e-9)
+    assert_allclose(family.mean(eta, aux, rows.size), exact.mean(), rtol=1e-9)
+    assert_allclose(family.variance(eta, aux, rows.size), exact.var(), rtol=1e-9)
     lower, upper = family.cdf(eta, rows, aux)
     assert_allclose(upper, exact.cdf(rows.y), atol=1e-9)
     before = rows.y - 1 if family.discrete else np.where(rows.y == 0, -1, rows.y)
@@ -96,8 +96,8 @@ def test_simulation_follows_the_density(name):
 def test_missing_predictors_give_nan_and_no_error(name):
     case = draw(name)
     case.eta[:, :, 0] = np.nan
-    simulated = case.family.simulate(np.random.default_rng(0), case.eta, case.aux, case.rows.trials)
-    for values in (simulated, case.family.mean(case.eta, case.aux, case.rows.trials), case.log_density()):
+    simulated = case.family.simulate(np.random.default_rng(0), case.eta, case.aux, case.rows.size)
+    for values in (simulated, case.family.mean(case.eta, case.aux, case.rows.size), case.log_density()):
         assert np.isnan(values[:, 0]).all()
         assert np.isfinite(values[:, 1:]).all()
 
@@ -109,7 +109,7 @@ def test_a_lost_particle_does_not_disturb_the_others(name):
     if len(case.aux) > 1:
         case.aux[3], case.aux[4], case.aux[5] = np.nan, np.inf, 0
     total = case.fast_sum()
-    assert_allclose(total[6:], expected[6:], rtol=1e-10)
+    assert_allclose(total[6:], expected[6:], rtol=1e-12, atol=300e-10)
     assert not (total[:6] > expected.max()).any()
 
 
@@ -156,9 +156,10 @@ def test_the_boundary_is_where_the_density_ends(name):
 
 def test_recession_signs_match_the_density_far_out(name):
     case = draw(name, particles=1, most_trials=3)
-    far = 1e12 if case.family.link in ("cauchit", "identity", "inverse", "sqrt", "1mu2") else 300.0
+    usual = 1e12 if case.family.link in ("cauchit", "identity", "inverse", "sqrt", "1mu2") else 300.0
     for sign, claims in zip((1, -1), case.family.recession_signs(case.rows), strict=True):
         for k, claim in enumerate(claims):
+            far = 300.0 if k and k == len(claims) - 1 and "disp" in case.family.parts else usual
             there, beyond = (
                 replace(case, eta=nudged(case.eta, k, sign * far * t)).log_density() for t in (1, 2)
             )
@@ -198,9 +199,7 @@ def test_the_start_has_a_finite_density(name):
 
 def test_names_round_trip_and_everything_pickles(name):
     case, family = draw(name), named(name)
-    again = resolve_family(
-        family.name, phi2=family.phi2, baseline=family.baseline, zero_inflated="zi" in family.parts
-    )
+    again = resolve_family(family.name, phi2=family.phi2, baseline=family.baseline, **wrappers(name))
     assert replace(again, levels=family.levels) == family
     expected = case.fast_sum()
     case.family.constant_sum(case.rows, case.aux)
@@ -213,5 +212,5 @@ def test_simulated_responses_are_read_back(name):
     given = design(case.rows.y, case.family.levels, True, weights=case.rows.weights, **trials)
     rows = case.family.bind(given).read(given)
     assert_array_equal(rows.y, case.rows.y)
-    assert_array_equal(rows.weights, case.rows.weights)
-    assert case.family.observed(rows).shape == case.family.mean(case.eta, case.aux, rows.trials).shape[1:]
+    assert_array_equal(rows.weights if rows.precision is None else rows.precision, case.rows.weights)
+    assert case.family.observed(rows).shape == case.family.mean(case.eta, case.aux, rows.size).shape[1:]

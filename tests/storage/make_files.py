@@ -39,12 +39,32 @@ def fits():
         "slopes_laplace": pt.tulpa("real ~ x + (I(x + 3) | g)", table(), mode="laplace"),
         "zero_inflated": pt.tulpa("sparse ~ x", table(), "nb2", "smc", ziformula="~ z", control=few),
         "zero_inflated_dot": pt.tulpa(
-            "sparse ~ x", table()[["sparse", "x", "z"]], "tpoisson", "laplace", ziformula="~ . - sparse"
+            "sparse ~ x", table()[["sparse", "x", "z"]], "tpoisson", "laplace", ziformula="~ . + z"
         ),
         "ordinal": pt.tulpa("grade ~ I(x + 5) + f", table(), "ordinal_probit", "smc", control=few),
         "ordinal_laplace": pt.tulpa("grade ~ I(x + 5)", table(), "ordinal", "laplace"),
         "multinomial": pt.tulpa("grade ~ x", table(), "multinomial", "laplace", baseline="mid"),
-        "fractional_weights": pt.tulpa("real ~ x", table(), mode="smc", weights="exposure", control=few),
+        "fractional_weights": pt.tulpa(
+            "real ~ x", table(), mode="smc", weights="exposure", weights_type="frequency", control=few
+        ),
+        "dispersion": pt.tulpa(
+            "real ~ x",
+            table(),
+            mode="smc",
+            dispformula="~ . + f",
+            weights="w",
+            weights_type="precision",
+            control=few,
+        ),
+        "sampling_weights": pt.tulpa(
+            "count ~ x",
+            table(),
+            "poisson",
+            "smc",
+            weights="exposure",
+            weights_type="sampling",
+            control=few | dict(wbic=False),
+        ),
     }
 
 
@@ -54,7 +74,7 @@ def results(fit):
         "means": fit.means,
         "log_lik": fit.pointwise_loglik().mean(axis=0)[:6],
         "log_prior": fit.log_prior().mean(),
-        "logLik": float(fit.logLik()),
+        "logLik": [] if fit.model.why_no_evidence else float(fit.logLik()),
         "wbic": [] if fit.tempered_beta is None else float(fit.wbic()),
         "predict": fit.predict(NEW_ROWS, type="response", se_fit=True) if "formula" in fit else [],
         "estimates": fit.summary().coefficients.select_dtypes("number").iloc[:, :4],

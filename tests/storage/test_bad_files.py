@@ -15,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pytulpa as pt
+from pytulpa.storage.archive import VERSION
 from tests.storage.kinds import fit_of
 
 fuzzing = settings(derandomize=True, max_examples=250, deadline=None)
@@ -82,8 +83,8 @@ def test_foreign(path):
 
 
 def test_newer(path):
-    write(path, {"format": "pytulpa fit", "version": 2}, {})
-    refused(path, "format 2, from a newer pytulpa.*Upgrade")
+    write(path, {"format": "pytulpa fit", "version": VERSION + 1}, {})
+    refused(path, f"format {VERSION + 1}, from a newer pytulpa.*Upgrade")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Files of every format still open, and give what they gave when they were written."""
 
+import dataclasses
 import json
 from pathlib import Path
 
@@ -7,7 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pytulpa import load_fit
+from pytulpa.model.spec import ModelSpec
 from pytulpa.storage.archive import VERSION
+from pytulpa.storage.models import CALL_FIELDS
 from tests.storage.kinds import log_lik
 from tests.storage.make_files import results
 
@@ -25,3 +28,16 @@ def test_a_kept_file(path):
     for name, expected in json.loads(path.with_suffix(".json").read_text()).items():
         assert_allclose(found[name], expected, rtol=1e-8, err_msg=name)
     assert "Reliability" in str(fit.summary())
+
+
+def test_every_argument_of_a_model_has_a_key():
+    assert sorted(CALL_FIELDS.values()) == sorted(field.name for field in dataclasses.fields(ModelSpec))
+
+
+def test_format_1_keeps_its_meaning_when_saved_or_fitted_again(tmp_path):
+    folder = Path(__file__).parent / "format_1"
+    weighted = load_fit(folder / "fractional_weights.tulpa")
+    weighted.save(tmp_path / "again.tulpa")
+    assert results(load_fit(tmp_path / "again.tulpa")) == results(weighted)
+    assert weighted.update(control=dict(seed=1)).weights_type == "frequency"
+    assert load_fit(folder / "zero_inflated_dot.tulpa").ziformula == "~ (x + z) - sparse"

@@ -65,7 +65,7 @@ def random_problem(seed, groups=True):
     if family in ("poisson", "neg_binomial_2", "truncated_poisson") and rng.random() < 0.3:
         y, call["ziformula"] = y * (rng.random(n) < 0.7), "~ 1"
     if rng.random() < 0.1:
-        call["weights"] = rng.integers(1, 4, n)
+        call |= dict(weights=rng.integers(1, 4, n), weights_type="frequency")
     if "heavy prior" in twists:
         scale = float(10 ** rng.uniform(-1, 0.7))
         call["beta_prior"] = prior_cauchy(0, scale) if rng.random() < 0.6 else prior_student_t(4, 0, scale)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, Self, TypeVar
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.families.base import Auxiliary, Family, Predictor, Rows
+from pytulpa.families.base import Auxiliary, Family, Phi, Predictor, Rows
 from pytulpa.formula.design import Design
 from pytulpa.priors.base import Prior
 
@@ -37,6 +37,10 @@ class Wrapper(Family, Generic[Inner]):
         return self.inner.boundary
 
     @property
+    def dispersion(self) -> Phi | None:
+        return self.inner.dispersion
+
+    @property
     def takes_trials(self) -> bool:
         return self.inner.takes_trials
 
@@ -60,6 +64,12 @@ class Wrapper(Family, Generic[Inner]):
 
     def auxiliary(self, rows: Rows, phi: float | None, phi_prior: Prior | None) -> Auxiliary:
         return self.inner.auxiliary(rows, phi, phi_prior)
+
+    def phi_unit(self, rows: Rows) -> float:
+        return self.inner.phi_unit(rows)
+
+    def survives_phi(self, rows: Rows) -> tuple[Bools, Bools]:
+        return self.inner.survives_phi(rows)
 
     def recession_signs(self, rows: Rows) -> tuple[Bools, Bools]:
         return self.inner.recession_signs(rows)

@@ -21,6 +21,10 @@ class _Part:
     def of(self, array: Floats) -> Floats:
         return array.take(self.at, axis=-1)
 
+    def phi(self, aux: Floats) -> Floats:
+        """Its rows' share of `aux`, if each row has its own."""
+        return self.of(aux) if aux.shape[1] > 1 else aux
+
 
 @per_rows
 def _parts(rows: Rows) -> tuple[_Part, _Part]:
@@ -70,9 +74,13 @@ class ZeroInflated(Wrapper[Inflatable]):
         zi_down = ~zero if self.inner.truncated else np.ones_like(zero)
         return np.vstack([up | zero, zero]), np.vstack([down | (zero & unbounded_below), zi_down])
 
+    def survives_phi(self, rows: Rows) -> tuple[Bools, Bools]:
+        large, small = self.inner.survives_phi(rows)
+        return large | (rows.y == 0), small | (rows.y == 0)
+
     def _count_odds(self, eta: Floats, zeros: _Part, aux: Floats) -> Floats:
         """The log odds that each zero came from the counts."""
-        odds = self.inner.log_zero(zeros.of(eta[:1]), zeros.rows, aux)
+        odds = self.inner.log_zero(zeros.of(eta[:1]), zeros.rows, zeros.phi(aux))
         odds -= zeros.of(eta[1])
         return odds
 
@@ -87,7 +95,8 @@ class ZeroInflated(Wrapper[Inflatable]):
     def log_density(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
         zeros, rest = _parts(rows)
         out = -softplus(np.where(rows.y == 0, -eta[1], eta[1]))
-        out[:, rest.at] += self.inner.log_density(rest.of(eta[:1]), rest.rows, aux)
+        if len(rest.at):
+            out[:, rest.at] += self.inner.log_density(rest.of(eta[:1]), rest.rows, rest.phi(aux))
         if not self.inner.truncated:
             out[:, zeros.at] += softplus(self._count_odds(eta, zeros, aux))
         return out
@@ -128,17 +137,29 @@ class ZeroInflated(Wrapper[Inflatable]):
             total[:, 0] += expit(self._count_odds(eta, zeros, aux)) * of_zero @ zeros.rows.weights
         return total
 
-    def mean(self, eta: Floats, aux: Floats, trials: Floats | None = None) -> Floats:
-        return expit(-eta[1]) * self.inner.mean(eta[:1], aux, trials)
+    def log_phi_score(self, eta: Floats, rows: Rows, phi: Floats) -> Floats:
+        return self._count_share(eta, rows, phi) * _bounded(self.inner.log_phi_score(eta[:1], rows, phi))
 
-    def variance(self, eta: Floats, aux: Floats, trials: Floats | None = None) -> Floats:
-        between = expit(eta[1]) * np.square(self.inner.mean(eta[:1], aux, trials))
-        return expit(-eta[1]) * (self.inner.variance(eta[:1], aux, trials) + between)
+    def log_phi_information(self, eta: Floats, rows: Rows, phi: Floats) -> tuple[Floats, Floats]:
+        share = self._count_share(eta, rows, phi)
+        score = _bounded(self.inner.score(eta[:1].copy(), rows, phi)[0])
+        phi_score = _bounded(self.inner.log_phi_score(eta[:1], rows, phi))
+        cross, own = self.inner.log_phi_information(eta[:1], rows, phi)
+        of_zi = share * (1 - share) * phi_score
+        of_counts = np.where(share == 0, 0, share * cross[0] - of_zi * score)
+        return np.array([of_counts, of_zi]), np.where(share == 0, 0, share * own - of_zi * phi_score)
+
+    def mean(self, eta: Floats, aux: Floats, size: Floats | None = None) -> Floats:
+        return expit(-eta[1]) * self.inner.mean(eta[:1], aux, size)
+
+    def variance(self, eta: Floats, aux: Floats, size: Floats | None = None) -> Floats:
+        between = expit(eta[1]) * np.square(self.inner.mean(eta[:1], aux, size))
+        return expit(-eta[1]) * (self.inner.variance(eta[:1], aux, size) + between)
 
     def simulate(
-        self, rng: np.random.Generator, eta: Floats, aux: Floats, trials: Floats | None = None
+        self, rng: np.random.Generator, eta: Floats, aux: Floats, size: Floats | None = None
     ) -> Floats:
-        counts, extra = self.inner.simulate(rng, eta[:1], aux, trials), expit(eta[1])
+        counts, extra = self.inner.simulate(rng, eta[:1], aux, size), expit(eta[1])
         unknown = np.isnan(counts + extra)
         return np.where(unknown, np.nan, np.where(rng.random(extra.shape) < extra, 0, counts))
 

@@ -9,7 +9,7 @@ from pytulpa.arrays import Floats
 from pytulpa.criteria import powerscale_gradient
 from pytulpa.dispatch import generic, no_method
 from pytulpa.errors import InputError, check_between
-from pytulpa.families.cutpoints import PRIOR_SD, Cutpoints
+from pytulpa.families.cutpoints import Cutpoints
 from pytulpa.families.dispersion import Estimated
 from pytulpa.fit_data import FitData, posterior_of, regression_of
 from pytulpa.generics.comparison.scoring import check_own_data
@@ -99,7 +99,7 @@ def _hyper_log_prior(model: RegressionModel, draws: Floats) -> Floats:
     elif isinstance(auxiliary, Cutpoints):
         centre = model.blocks[0].centre
         centred = aux if centre is None else aux - (draws[:, : model.n_fixed] @ centre)[:, None]
-        total -= np.square(centred / PRIOR_SD).sum(axis=1) / 2
+        total -= np.square(centred / auxiliary.sd).sum(axis=1) / 2
     for term, values in model.random.by_term(draws[:, model.hyper_columns]):
         for sd_prior, sd in zip(term.priors, values.T, strict=False):
             total += sd_prior.log_density(sd)

@@ -123,10 +123,11 @@ def _observations(model: Model, draws: Floats, rng: np.random.Generator, pointwi
     if pointwise:
         density = _log_likelihood(model.loglik(flat), rows)
         if not whole:
-            density *= weights[rows]
+            if regression is not None and regression.repeats:  # or the weights are already in
+                density *= weights[rows]
             warn(
                 "Some weights are not whole numbers, so each row's log-likelihood is exported times its "
-                "weight. ArviZ's loo then leaves out whole rows, where loo(fit) leaves out one repeat."
+                "weight. ArviZ's loo then leaves out whole rows."
             )
         groups["log_likelihood"] = {name: (dims, density.reshape(*draws.shape[:2], -1))}, labels
     if regression is not None:

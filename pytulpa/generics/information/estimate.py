@@ -35,10 +35,8 @@ def with_normal_prior(model: RegressionModel, mean: Floats, sd: float) -> Regres
     """Put independent normals, flat if `sd` is infinite, on the regression coefficients alone."""
     size, old = n_coefficients(model), model.prior
     parts = [CoefficientPrior.independent(mean, np.full(size, sd), np.full(size, NORMAL))]
-    if size < model.n_fixed:
-        root = old.root[size:, size:]
-        log_det = float(np.linalg.slogdet(root)[1])
-        parts.append(CoefficientPrior(root, old.shift[size:], old.df[size:], log_det, old.from_data[size:]))
+    if size < len(old.df):
+        parts.append(old.take(slice(size, None)))
     return dataclasses.replace(model, prior=CoefficientPrior.stacked(parts))
 
 

@@ -35,7 +35,7 @@ class Cases:
     ) -> "Cases":
         """With ``n_trials=None``, new rows take their trials from the column that the fit named, if any."""
         if newdata is None:
-            return cls(model, model.design, groups, model.rows.trials)
+            return cls(model, model.design, groups, model.rows.size)
         design = model.recipe.apply(newdata, groups=groups, weights=1, n_trials=n_trials)
         return cls(model, design, groups, design.n_trials if model.family.takes_trials else None)
 

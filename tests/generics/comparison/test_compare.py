@@ -88,7 +88,10 @@ def incomparable():
             lambda: [fit(f"one ~ {v}", same_labels, "poisson", **omit) for v in "xz"],
         ),
         "log": ("responses", lambda: (fit("amount ~ x"), fit("log(amount) ~ x"))),
-        "weights": ("weights", lambda: (fit("real ~ x"), fit("real ~ x", weights="w"))),
+        "weights": (
+            "weights",
+            lambda: (fit("real ~ x"), fit("real ~ x", weights="w", weights_type="frequency")),
+        ),
         "trials": ("trials", lambda: [fit("wins ~ x", n_trials=n, **binomial) for n in (9, 10)]),
         "expanded": (
             "rows",

@@ -132,7 +132,7 @@ def test_weights_are_repeats():
     np.testing.assert_array_equal(tree["observed_data"]["row"], d.index.repeat(d["w"]))
     assert elpd_by_arviz(tree) == pytest.approx(loo(fit).elpd_loo, abs=0.01)
 
-    fit = tulpa("y ~ x", d, "poisson", weights=d["w"] / 2)
+    fit = tulpa("y ~ x", d, "poisson", weights=d["w"] / 2, weights_type="frequency")
     with pytest.warns(TulpaWarning, match="whole rows"):
         density = to_arviz(fit)["log_likelihood"]["y"][0]
     np.testing.assert_allclose(density, pointwise_loglik(fit)[:, d["w"] > 0])

@@ -30,7 +30,7 @@ def test_default_priors_follow_the_units_and_given_ones_do_not():
 
 def test_weights_count_repeats():
     weights = 1 + np.arange(30) % 3
-    weighted = tulpa("y ~ x + (x || g)", DATA, weights=weights, control={"seed": 1})
+    weighted = tulpa("y ~ x + (x || g)", DATA, weights=weights, weights_type="frequency", control={"seed": 1})
     repeated = tulpa("y ~ x + (x || g)", DATA.loc[DATA.index.repeat(weights)], control={"seed": 1})
     assert weighted.log_evidence == pytest.approx(repeated.log_evidence, abs=0.02)
 

@@ -24,9 +24,11 @@ COUNTS, NORMAL = grouped(8, 6, 0.7, "poisson"), grouped(8, 6, 0.7)
 WEIGHTS = np.where(COUNTS["g"] == 2, 0, 1 + np.arange(48) % 3)
 MODELS = {
     "intercept": model_of("y ~ x + (1 | g)", COUNTS, "poisson"),
-    "slopes": model_of("y ~ x + (x + w | g)", NORMAL, weights=WEIGHTS),
+    "slopes": model_of("y ~ x + (x + w | g)", NORMAL, weights=WEIGHTS, weights_type="frequency"),
     "factor slopes": model_of("y ~ offset(w) + (0 + f | g)", NORMAL, sigma_re=[1, 2, 0.5]),
-    "two terms": model_of("y ~ (1 | g) + (1 | h) + (0 + x | g)", COUNTS, "negbin", weights=WEIGHTS),
+    "two terms": model_of(
+        "y ~ (1 | g) + (1 | h) + (0 + x | g)", COUNTS, "negbin", weights=WEIGHTS, weights_type="frequency"
+    ),
     "crossed slopes": model_of("y ~ x + (x | h) + (x || g)", NORMAL, re_prior=prior_half_normal(1)),
     "nested": model_of("y ~ 0 + (1 | h/g)", COUNTS, "poisson"),
     "inflated": model_of("y ~ x + (1 | g)", COUNTS, "poisson", ziformula="~ w"),

@@ -1,0 +1,38 @@
+"""A document of an earlier format, rewritten to mean the same in the current one."""
+
+from typing import Any
+
+from pytulpa.formula.parser import parse
+from pytulpa.formula.syntax import quote_name
+
+_CUTPOINT_SD = 10.0  # of every ordinal fit in format 1, which did not store it
+
+
+def upgraded(document: dict[str, Any]) -> dict[str, Any]:
+    """Changes the document in place."""
+    if document["version"] == 1 and document["model"]["kind"] == "regression":
+        _model_from_format_1(document["model"])
+    return document
+
+
+def _model_from_format_1(model: dict[str, Any]) -> None:
+    call, priors = model["call"], model["priors"]
+    if "weights" in call:
+        call["weights_type"] = "frequency"
+    model["fractional_repeats"] = True
+    priors["coefficients"]["yielded"], priors["cutpoint_sd"] = [], _CUTPOINT_SD
+    if "ziformula" in call:
+        call["ziformula"] = _with_dot_spelled_out(call, [part["name"] for part in model["data"]["columns"]])
+
+
+def _with_dot_spelled_out(call: dict[str, Any], columns: list[str]) -> str:
+    """The ``.`` of a `ziformula` was every column but the response, groups, weights and trials."""
+    text, sides = call["ziformula"], parse(call["formula"])
+    bars = [node for node in sides.right.walk() if node.is_chain("|", "||")]
+    taken = {name for node in (sides.left, *(bar.args[-1] for bar in bars)) if node for name in node.names()}
+    taken.update(call[key] for key in ("weights", "n_trials") if isinstance(call.get(key), str))
+    spelled = " + ".join(quote_name(name) for name in columns if name not in taken) or "1"
+    dots = [node.position for node in parse(text).right.walk() if node.kind == "name" and node.value == "."]
+    for position in sorted(dots, reverse=True):
+        text = f"{text[:position]}({spelled}){text[position + 1 :]}"
+    return text
