@@ -50,7 +50,7 @@ class SmcPosterior:
     def run(cls, model: Model, control: SmcControl) -> Self:
         with thread_pool(control.n_threads), np.errstate(all="ignore"):
             target = model.target()
-            run = run_smc(target, [1.0], control, lambda theta: model.fixed_log_prior(target.report(theta)))
+            run = run_smc(target, [1.0], control, lambda theta: model.fixed_log_prior_at(target, theta))
             (record,) = run.records
             assert record.statistic is not None
             return cls(

@@ -62,7 +62,7 @@ def infer_by_smc(
     stops = sorted({wbic_temperature(model.n_obs), end} if control.wbic else {end})
     with thread_pool(control.n_threads), np.errstate(all="ignore"):
         own = target or model.target()
-        run = run_smc(own, stops, control, lambda theta: model.fixed_log_prior(own.report_fixed(theta)))
+        run = run_smc(own, stops, control, lambda theta: model.fixed_log_prior_at(own, theta))
         first, last = run.records[0], run.records[-1]
         tempered = None
         if control.wbic:

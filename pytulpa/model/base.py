@@ -93,6 +93,10 @@ class Model(ABC):
     def fixed_log_prior(self, draws: Floats) -> Floats:
         """The log prior density of the fixed effects as reported, (draws,)."""
 
+    def fixed_log_prior_at(self, target: ModelTarget, theta: Floats) -> Floats:
+        """`fixed_log_prior` at the sampler's own points."""
+        return self.fixed_log_prior(target.report_fixed(theta))
+
     @abstractmethod
     def prior_table(self) -> pd.DataFrame:
         """Give `tabulate_priors` of every parameter's prior."""
