@@ -40,11 +40,14 @@ class HeldOut:
         weights[self.rows] = np.maximum(weights[self.rows] - self.amounts * each, 0)
         rest = self.model.reweighted(weights)
         require_proper_posterior(rest)
-        inference = BACKENDS[self.backend].run(rest, refit_control(self.control, self.seed))
-        scores = self._averaged(rest, thinned(inference.sample, self.ndraws))
+        inference, scores = self._refitted(rest, self.seed)
         known = self.full_evidence if len(self.rows) == 1 and self.amounts[0] == 1 else None
         worst = np.argsort(-scores[1])[:_MOST_RESCUES]
         worst = worst[(scores[1, worst] > NOISY) | (known is not None)]
+        # A mean that is too high by luck has a small error, and would be kept while the low ones were
+        # replaced. So the draws that chose the rows do not score those that they might have chosen.
+        if len(doubtful := np.setdiff1d(np.flatnonzero(scores[1] > NOISY / 2), worst)):
+            scores[:, doubtful] = self._refitted(rest, derived_seed(self.seed, 0, 1))[1][:, doubtful]
         if not len(worst):
             return scores
         # A surprising row's density lies in a tail that the draws miss, but p(row | rest) is also the
@@ -59,8 +62,12 @@ class HeldOut:
                 scores[:, j] = joint.value - without.value, error
         return scores
 
+    def _refitted(self, rest: RegressionModel, seed: int) -> tuple[Inference, Floats]:
+        inference = BACKENDS[self.backend].run(rest, refit_control(self.control, seed))
+        return inference, self._averaged(rest, thinned(inference.sample, self.ndraws))
+
     def _averaged(self, rest: RegressionModel, draws: Floats) -> Floats:
-        unseen, scores = Unseen.of(rest, draws, rest.rows.weights > 0), np.empty((2, len(self.rows)))
+        unseen, scores = Unseen.held_out(rest, draws), np.empty((2, len(self.rows)))
 
         def work(block: Floats, columns: slice) -> None:
             highest = np.maximum(block.max(axis=0), -1e300)

@@ -11,7 +11,10 @@ from scipy.special import gammaln, logsumexp
 import pytulpa as pt
 from pytulpa.generics.comparison.folds import unrelated_folds
 from pytulpa.generics.comparison.refitting import mended_loo
+from pytulpa.generics.refits import SmcPosterior
 from pytulpa.generics.unseen import Unseen
+from pytulpa.samplers.smc import SmcControl
+from tests.model_zoo import table
 
 ROWS, PRIOR_SD = 60, 3
 
@@ -170,6 +173,29 @@ def test_groups_far_wider_than_the_noise_are_integrated(name):
     result = pt.tulpa_kfold(fit, folds=data["g"] % 3)
     gaps = result.pointwise - predictive(data["y"], cover, 0.1, data["g"] % 3).logpdf(data["y"])
     assert (np.abs(gaps) < 5 * result.pointwise_mcse).all() and result.pointwise_mcse.median() < 0.03
+
+
+@pytest.mark.parametrize("formula", ["y ~ 0 + factor(g)", "y ~ factor(g) * x"])
+def test_a_fixed_level_held_out_whole_is_integrated(formula):
+    data = normal_model(HELD_OUT["slopes"], 3, 0.1)[1]
+    fit = pt.tulpa(formula, data, phi=0.01, beta_prior=dict(sd=3), control=dict(seed=1))
+    x, result = pt.model_matrix(fit).to_numpy(), pt.tulpa_kfold(fit, folds=data["g"] % 3)
+    gaps = result.pointwise - predictive(data["y"], 9 * x @ x.T, 0.1, data["g"] % 3).logpdf(data["y"])
+    assert (np.abs(gaps) < 5 * result.pointwise_mcse + 0.002).all() and result.pointwise_mcse.median() < 0.03
+
+
+@pytest.mark.parametrize("family", ["ordinal", "multinomial"])
+def test_a_fixed_level_under_other_families_is_the_ratio_of_evidence(family):
+    data = table()
+    fit = pt.tulpa("grade ~ f", data, family, control=dict(seed=1))
+    result, out = pt.tulpa_kfold(fit, folds="f"), (data["f"] == "c").to_numpy()
+    row, control = out.argmax(), SmcControl(seed=2)
+    with_row, without = (
+        SmcPosterior.run(fit.model.reweighted(1.0 * kept), control).log_mass
+        for kept in (~out | (np.arange(ROWS) == row), ~out)
+    )
+    error = np.linalg.norm([with_row.mcse, without.mcse, result.pointwise_mcse.iloc[row]])
+    assert result.pointwise.iloc[row] == pytest.approx(with_row.value - without.value, abs=5 * error)
 
 
 def test_new_groups_are_integrated_and_known_ones_are_not():
