@@ -142,8 +142,8 @@ def logLik(fit: Any) -> LogLikelihood:
 @logLik.register
 def _(fit: FitData) -> LogLikelihood:
     quantity, value, error = posterior_of(fit, "logLik").log_likelihood()
-    if math.isnan(value):
-        raise InputError("The evidence is undefined under an improper prior. Give every `sd` a finite value.")
+    if reason := fit.model.why_no_evidence if quantity == "log_evidence" else None:
+        raise InputError(reason)
     return LogLikelihood(value, fit.n_params, fit.N, quantity, fit.model.held, error, is_approximate(fit))
 
 

@@ -61,7 +61,7 @@ class SmcPosterior:
     def kept_by(cls, fit: FitData) -> Self | None:
         """What the fit already has, if it is an SMC fit with an evidence."""
         kept = fit.inference
-        if not (isinstance(kept, SmcInference) and fit.model.proper):
+        if not (isinstance(kept, SmcInference) and fit.model.why_no_evidence is None):
             return None
         evidence = Estimate(kept.log_evidence, kept.log_evidence_mcse)
         return cls(kept.sample, evidence, kept.mean_log_lik, kept.mean_fixed_log_prior)

@@ -35,7 +35,7 @@ class HeldOut:
     full_evidence: Estimate | None = None  # of the fit to all rows
 
     def __call__(self) -> Floats:
-        """Give (2, rows): the log predictive density of one repeat, and its Monte Carlo error."""
+        """Give (2, rows): the log predictive density of one observation, and its Monte Carlo error."""
         weights, each = self.model.rows.weights.copy(), scored_weights(self.model)[self.rows]
         weights[self.rows] = np.maximum(weights[self.rows] - self.amounts * each, 0)
         rest = self.model.reweighted(weights)
@@ -67,7 +67,10 @@ class HeldOut:
         return inference, self._averaged(rest, thinned(inference.sample, self.ndraws))
 
     def _averaged(self, rest: RegressionModel, draws: Floats) -> Floats:
-        unseen, scores = Unseen.held_out(rest, draws), np.empty((2, len(self.rows)))
+        unseen, scores = (
+            Unseen.held_out(self.model, draws, rest.rows.weights > 0),
+            np.empty((2, len(self.rows))),
+        )
 
         def work(block: Floats, columns: slice) -> None:
             highest = np.maximum(block.max(axis=0), -1e300)

@@ -20,8 +20,8 @@ def evidence_of(fit: Any) -> tuple[float, float]:
     if not isinstance(fit, FitData):
         raise InputTypeError(f"The evidence comes from a fit; got {type(fit).__name__}.")
     inference = posterior_of(fit, "logLik")
-    if not fit.model.proper:
-        raise InputError("The evidence is undefined under an improper prior. Give every `sd` a finite value.")
+    if reason := fit.model.why_no_evidence:
+        raise InputError(reason)
     if math.isnan(inference.log_evidence):
         raise InputError(f'Mode {fit.backend!r} gives no evidence. Fit again with mode="smc".')
     return inference.log_evidence, inference.log_evidence_mcse

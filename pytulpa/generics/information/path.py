@@ -135,7 +135,7 @@ def _(fit: FitData, sd: Any, newdata: Any = None, executor: Executor | None = No
     notes: list[str] = []
     for name in (name for name in models if name in runs):
         run, info = runs[name], information(models[name], runs[name], flattened, flat_mass)
-        evidence = dataclasses.astuple(run.log_mass) if models[name].proper else (math.nan, math.nan)
+        evidence = (math.nan, math.nan) if models[name].why_no_evidence else dataclasses.astuple(run.log_mass)
         rows[name] = [*(info[column] for column in _COLUMNS[:4]), *evidence, *scorer.scores(run.sample)]
         notes += info.notes
     missing = [math.nan] * len(_COLUMNS)
@@ -166,26 +166,26 @@ class _Scorer:
         if newdata is not None:
             model.loglik(draw, newdata)  # refuses rows that cannot be scored, before any fit is made
             design = model.recipe.apply(newdata, response=True)
-            rows = model.family.read(design)
+            rows = model.weighting.read(model.family, design)
             if not rows.weights.any():
                 raise InputError("`newdata` has no row with a positive weight, so there is nothing to score.")
         binary = model.family.takes_trials and all(
             part.trials is None or (part.trials == 1).all() for part in (model.rows, rows)
         )
-        return cls(Cases(model, design, True, rows.trials), rows, binary or model.family.categorical)
+        return cls(Cases(model, design, True, rows.size), rows, binary or model.family.categorical)
 
     def scores(self, draws: Floats) -> list[float]:
         """Give the mean loss and the mean log predictive density, each with its standard error."""
         cases, family = self.cases, self.cases.model.family
         coefficients, aux = cases.coefficients(draws, np.random.default_rng(0)), cases.model.aux(draws)
-        unseen = Unseen.of(cases.model, draws, design=cases.design)
+        unseen = Unseen.of(cases.model, draws, design=cases.design).unweighted()
 
         def work(block: slice) -> Floats:
             eta, rows = cases.predictor.take(block).evaluate(coefficients), self.rows.take(block)
             density = unseen.log_density(np.arange(block.start, block.stop))
             highest = np.maximum(density.max(axis=0), -1e300)
             score = highest + np.log(np.exp(density - highest).mean(axis=0))
-            mean = family.mean(eta, aux, rows.trials).mean(axis=0)
+            mean = family.mean(eta, aux, rows.size).mean(axis=0)
             if not self.classifies:
                 return np.array([np.square(mean - rows.y), score])
             return np.array([(mean.argmax(axis=1) if family.categorical else mean > 0.5) != rows.y, score])

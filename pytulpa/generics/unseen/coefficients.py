@@ -15,21 +15,21 @@ _ROUNDING = 1e-10  # a share of a vector's length that counts as none
 
 @dataclass(frozen=True, eq=False)
 class OwnCoefficients:
-    """The directions of the prior's normal scores that move no weighted row are still standard normal."""
+    """The directions of the prior's normal scores that move no seen row are still standard normal."""
 
     loadings: Floats  # (rows, predictors, directions)
     scores: Floats  # (draws, directions)
     has_own: Bools
 
     @classmethod
-    def of(cls, model: RegressionModel, draws: Floats) -> Self:
+    def of(cls, model: RegressionModel, draws: Floats, seen: Bools) -> Self:
         prior, predictor = model.prior, model.predictor(groups=False)
         normal = prior.df == NORMAL
         steps = np.linalg.inv(prior.root)[:, normal]
         moves = np.stack(
             [x @ steps[span] for x, span in zip(predictor.matrices, predictor.spans, strict=True)], 1
         )
-        informed = [*moves[model.rows.weights > 0].swapaxes(0, 1)]
+        informed = [*moves[seen].swapaxes(0, 1)]
         if (centre := model.blocks[0].centre) is not None:  # the cutpoints' prior moves with it
             informed.append([centre @ steps[: len(centre)]])
         norms = np.linalg.norm(moves, axis=(0, 1))

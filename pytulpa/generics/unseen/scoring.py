@@ -21,7 +21,9 @@ from pytulpa.model.regression import RegressionModel
 def scored_weights(model: RegressionModel, rows: Rows | None = None) -> Floats:
     """Give the weight of what the criteria take as one observation: a repeat, or else the whole row."""
     weights = (rows or model.rows).weights
-    return np.ones(len(weights)) if getattr(model, "repeats", True) else np.where(weights > 0, weights, 1)
+    return (
+        np.ones(len(weights)) if model.weighting.are_repeats(weights) else np.where(weights > 0, weights, 1)
+    )
 
 
 def repeats_of(model: RegressionModel) -> Floats:
@@ -86,7 +88,7 @@ class Unseen:
         The draws have `seen` some rows, but never a new group's. A row that is `leaving` does not count as
         informing itself. Without `partly`, a level that any other row informs keeps all its drawn effects.
         """
-        rows = model.rows if design is None else model.family.read(design)
+        rows = model.rows if design is None else model.weighting.read(model.family, design)
         design = design or model.design
         coefficients = model.coefficients(draws, design, rng=np.random.default_rng(0))
         flags = np.broadcast_to(seen, len(rows.y)), np.broadcast_to(leaving, len(rows.y))
@@ -99,10 +101,17 @@ class Unseen:
         )
 
     @classmethod
-    def held_out(cls, model: RegressionModel, draws: Floats) -> Self:
-        """Score the rows of weight zero, which may also have coefficients to themselves."""
-        unseen, own = cls.of(model, draws, model.rows.weights > 0), OwnCoefficients.of(model, draws)
+    def held_out(cls, model: RegressionModel, draws: Floats, seen: Bools) -> Self:
+        """Score the rows that a refit has not `seen`, which may also have coefficients to themselves."""
+        unseen, own = (
+            cls.of(model, draws, seen),
+            OwnCoefficients.of(model.sampled, model.to_sampled(draws), seen),
+        )
         return dataclasses.replace(unseen, parts=[*unseen.parts, own]) if own.has_own.any() else unseen
+
+    def unweighted(self) -> Self:
+        ones = np.ones_like(self.density.power)
+        return dataclasses.replace(self, density=dataclasses.replace(self.density, power=ones))
 
     def loglik(self, conditional: LogLik) -> LogLik:
         """Give the same rows and draws as `conditional`, the model's own log-likelihood."""

@@ -32,7 +32,7 @@ def test_three_criteria_on_three_scales():
 @pytest.mark.parametrize("name", CALLS)
 def test_a_fit_scores_as_its_matrix_does(name):
     fit = zoo_fit(name)
-    weights = np.ones(fit.N) if fit.obs_weights is None else fit.obs_weights.to_numpy()
+    weights = fit.obs_weights.to_numpy() if fit.weights_type == "frequency" else np.ones(fit.N)
     expanded = np.repeat(pt.pointwise_loglik(fit) / weights, weights.astype(int), axis=1)
     own, plain = (pt.tulpa_criteria(x, pointwise=True, quiet=True) for x in (fit, expanded))
     for field in ("elpd_loo", "se_elpd_loo", "waic", "p_waic", "lpml", "dbar", "n_obs"):

@@ -14,50 +14,8 @@ from pytulpa.generics.comparison.refitting import mended_loo
 from pytulpa.generics.refits import SmcPosterior
 from pytulpa.generics.unseen import Unseen
 from pytulpa.samplers.smc import SmcControl
+from tests.generics.comparison.normal import OWN, ROWS, layout, normal_model, predictive
 from tests.model_zoo import table
-
-ROWS, PRIOR_SD = 60, 3
-
-
-def layout():
-    rng, row = np.random.default_rng(0), np.arange(ROWS)
-    columns = dict(
-        row=row, pair=row // 2, g=row // 10, h=row % 5, some=np.minimum(row, 20), first=row % 10 == 0
-    )
-    return pd.DataFrame(dict(x=rng.normal(size=ROWS), **columns)).astype(dict(first=float))
-
-
-def normal_model(terms, sd, noise, **more):
-    """Fit held SDs to data from the model. Give the fit, its data, and the covariance of its predictor."""
-    data = layout().assign(one=1.0)
-    cover = np.full((ROWS, ROWS), float(PRIOR_SD**2))
-    for column, factor in terms:
-        cover += sd**2 * np.outer(data[column], data[column]) * np.equal.outer(*[data[factor].to_numpy()] * 2)
-    data["y"] = np.linalg.cholesky(cover + noise**2 * np.eye(ROWS)) @ np.random.default_rng(1).normal(
-        size=ROWS
-    )
-    bars = [f"({'1' if column == 'one' else f'0 + {column}'} | {factor})" for column, factor in terms]
-    call = dict(phi=noise**2, sigma_re=sd, beta_prior=dict(sd=PRIOR_SD), control=dict(seed=1), **more)
-    return pt.tulpa(f"y ~ 1 + {' + '.join(bars)}", data, **call), data, cover
-
-
-def predictive(y, cover, noise, folds, weights=1):
-    """Each row's distribution given the other folds."""
-    folds, (mean, variance) = np.asarray(folds), np.empty((2, len(y)))
-    joint = cover + np.diag(noise**2 / np.broadcast_to(weights, len(y)))
-    for fold in np.unique(folds):
-        out = folds == fold
-        gain = np.linalg.solve(joint[np.ix_(~out, ~out)], cover[np.ix_(~out, out)]).T
-        mean[out] = gain @ np.asarray(y)[~out]
-        variance[out] = np.diag(cover)[out] - np.vecdot(gain, cover[np.ix_(out, ~out)])
-    return stats.norm(mean, np.sqrt(variance + noise**2))
-
-
-OWN = {
-    "every row": [("one", "row")],
-    "a slope a row": [("one", "row"), ("x", "row")],
-    "rows within groups": [("one", "row"), ("first", "g")],
-}
 
 
 @pytest.mark.parametrize("name", OWN)
@@ -196,6 +154,19 @@ def test_a_fixed_level_under_other_families_is_the_ratio_of_evidence(family):
     )
     error = np.linalg.norm([with_row.mcse, without.mcse, result.pointwise_mcse.iloc[row]])
     assert result.pointwise.iloc[row] == pytest.approx(with_row.value - without.value, abs=5 * error)
+
+
+def test_a_fixed_level_of_the_dispersion_is_integrated():
+    data = table().assign(last=lambda d: 1.0 * (d["g"] == "F"))
+    fit = pt.tulpa("real ~ 1", data, dispformula="~ last", control=dict(seed=1))
+    rest = fit.model.reweighted(1 - data["last"].to_numpy())
+    draws = SmcPosterior.run(rest, SmcControl(seed=2, n_particles=8000)).sample
+    # Away from the mean a density is bounded, whatever the SD, so a plain average can be trusted.
+    rows = np.flatnonzero(data["last"] * np.abs(data["real"] - data["real"][:50].mean()) > 1)
+    plain = np.exp(fit.model.loglik(draws).get(rows))
+    integrated = np.exp(Unseen.held_out(fit.model, draws[::8], rest.rows.weights > 0).log_density(rows))
+    error = np.sqrt(plain.var(axis=0) / 8000 + integrated.var(axis=0) / 1000)
+    assert len(rows) and (np.abs(plain.mean(axis=0) - integrated.mean(axis=0)) < 5 * error).all()
 
 
 def test_new_groups_are_integrated_and_known_ones_are_not():
