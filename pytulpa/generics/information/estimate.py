@@ -110,13 +110,13 @@ def _mean(values: Floats) -> Estimate:
 
 
 def _prior_information(model: Model, flat: Model, posterior: SmcPosterior, flat_mass: Estimate) -> Estimate:
-    kept = flat.fixed_log_prior(posterior.sample)  # varies only with zero inflation
+    kept = flat.fixed_log_prior(posterior.sample)  # varies only where other predictors keep their priors
     log_ratio = model.fixed_log_prior(posterior.sample) - kept
-    pooled = _difference(posterior.mean_log_prior, _mean(kept))
-    log_odds = _difference(posterior.log_mass, flat_mass)
+    # The sampler's own mean has more points, but says nothing of the priors that both sides keep.
+    mean = _mean(log_ratio) if np.ptp(kept) else _difference(posterior.mean_log_prior, _mean(kept))
+    u = _difference(mean, _difference(posterior.log_mass, flat_mass))
     if not np.isfinite(log_ratio).all():  # draws round to a bound, which the sampler's own points do not
-        return _difference(pooled, log_odds)
-    u = _difference(min(pooled, _mean(log_ratio), key=lambda estimate: estimate.mcse), log_odds)
+        return u
     # Under a weak prior the draws give u = log E[exp(-deviation)] to a few percent, however small it is.
     # They cannot see mass that the prior cut off, so the flat run must agree.
     deviation = log_ratio - log_ratio.mean()
