@@ -98,7 +98,10 @@ def comparison(table: pd.DataFrame, *, ax: Any = None) -> Axes:
         f"{d:z.1f} \N{PLUS-MINUS SIGN} {number(e, 2)}" if e > 0 else f"{d:z.1f}"
         for d, e in zip(delta, errors, strict=True)
     ]
-    annotate_rows(ax, notes)
+    rough = table.attrs.get("approximate", ())
+    annotate_rows(
+        ax, [note + " (Laplace)" * (name in rough) for note, name in zip(notes, names, strict=True)]
+    )
     better = "lower" if criterion == "wbic" else "higher"
     ax.set_title(f"{_SCALES[criterion]}: {better} is better", fontsize="medium")
     ax.set_xlabel(f"difference from the best, with 1 and 2 {kind}")

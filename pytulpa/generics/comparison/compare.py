@@ -17,7 +17,7 @@ from pytulpa.errors import InputError, check_choice, listing, warn
 from pytulpa.fit_data import FitData
 from pytulpa.generics.comparison.criteria import loo, waic
 from pytulpa.generics.comparison.cross_validation import CrossValidation
-from pytulpa.generics.comparison.odds import approximation_notes, evidence_notes, evidence_of
+from pytulpa.generics.comparison.odds import approximated, approximation_notes, evidence_notes, evidence_of
 from pytulpa.generics.comparison.refitting import mended_loo
 from pytulpa.generics.comparison.rivals import (
     for_each,
@@ -217,7 +217,7 @@ def by_evidence(models: Mapping[str, Any]) -> pd.DataFrame:
     columns = dict(
         log_evidence=values, delta=values - values.max(), weight=scipy.special.softmax(values), mcse=errors
     )
-    return _ranked("evidence", list(models), values, columns, evidence_notes(models))
+    return _ranked("evidence", list(models), values, columns, evidence_notes(models), approximated(models))
 
 
 def _by_loglik(models: Mapping[str, Any]) -> pd.DataFrame:
@@ -236,11 +236,22 @@ def _by_loglik(models: Mapping[str, Any]) -> pd.DataFrame:
         "conditioned_on": [", ".join(result.conditioned_on) for result in results],
         "mcse": [result.mc_se for result in results],
     }
-    return _ranked("loglik", list(models), values, columns, approximation_notes(models))
+    return _ranked("loglik", list(models), values, columns, approximation_notes(models), approximated(models))
 
 
 def _ranked(
-    criterion: str, names: list[str], merit: Floats, columns: Mapping[str, Any], notes: Any = ()
+    criterion: str,
+    names: list[str],
+    merit: Floats,
+    columns: Mapping[str, Any],
+    notes: Any = (),
+    approximate: Any = (),
 ) -> pd.DataFrame:
     table = pd.DataFrame({"model": names, **columns}).iloc[np.argsort(-merit, kind="stable")]
-    return CaptionedTable.of(table.reset_index(drop=True), _CAPTIONS[criterion], notes, criterion=criterion)
+    return CaptionedTable.of(
+        table.reset_index(drop=True),
+        _CAPTIONS[criterion],
+        notes,
+        criterion=criterion,
+        approximate=tuple(approximate),
+    )

@@ -41,8 +41,12 @@ def evidence_notes(fits: Mapping[str, FitData]) -> list[str]:
     return notes + approximation_notes(fits)
 
 
+def approximated(fits: Mapping[str, FitData]) -> list[str]:
+    return [name for name, fit in fits.items() if is_approximate(fit)]
+
+
 def approximation_notes(fits: Mapping[str, FitData]) -> list[str]:
-    rough = [name for name, fit in fits.items() if is_approximate(fit)]
+    rough = approximated(fits)
     return (
         [f"The evidence of {listing(rough)} is Laplace's approximation, whose error is unknown."]
         if rough
@@ -123,7 +127,7 @@ def bayes_factor(a: Any, b: Any) -> BayesFactor:
         ratio,
         (first, second),
         bool(_with_default_priors(fits)),
-        is_approximate(a) or is_approximate(b),
+        bool(approximated(fits)),
         (a.call, b.call),
         tuple(evidence_notes(fits)),
     )

@@ -181,6 +181,7 @@ def test_an_approximate_evidence_is_labelled_wherever_it_shows():
         results = [pt.logLik(other), pt.bayes_factor(exact, other)]
         assert [result.approximate for result in results] == [labelled] * 2
         results += [pt.compare_models(exact, other, criterion=name) for name in ("evidence", "loglik")]
+        assert results[-1].attrs["approximate"] == ("model2",) * labelled
         results.append(pt.model_average(exact, other, weights="evidence"))
         assert all(("Laplace's approximation" in str(result)) == labelled for result in results)
 
