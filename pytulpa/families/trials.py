@@ -44,6 +44,15 @@ def _counts(design: Design, values: Floats, what: str, fix: str = "") -> Floats:
     return np.abs(np.rint(values))
 
 
+def _rounding(shares: Floats) -> Floats:
+    """The most that each may have lost by being saved to the decimals that it shows, two at least."""
+    float32_error = 1e-7
+    lost = np.zeros(len(shares))
+    for decimals in range(6, 1, -1):
+        lost[np.abs(shares - shares.round(decimals)) < float32_error] = 10.0**-decimals / 2
+    return lost + float32_error
+
+
 @dataclass(frozen=True, kw_only=True)
 class Trials(Inflatable):
     """z = eta."""
@@ -138,8 +147,7 @@ class Trials(Inflatable):
         trials = _counts(design, trials, f"{source}, as the trials of a proportion,", fix)
         require(design, (y >= 0) & (y <= 1), y, f"{name} must be a proportion, as it was in the fitted data")
         successes = np.rint(y * trials)
-        # Proportions are often saved to a few decimals.
-        whole = np.abs(y * trials - successes) <= np.clip(5.1e-4 * trials, 0, 0.05)
+        whole = np.abs(y * trials - successes) <= trials * _rounding(y)
         require(design, whole, y * trials, f"{name} times {source} must be a whole number of successes", fix)
         return Rows(successes, weights, trials=trials)
 
