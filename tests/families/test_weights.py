@@ -80,7 +80,7 @@ def test_precision_weights_give_glms_fit(family, peer, phi2):
     assert_allclose(fit.residuals(), glm.resid_pearson / np.sqrt(glm.scale), atol=1e-3)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "lognormal", "t", "inverse_gaussian"])
+@pytest.mark.parametrize("family", ["gaussian", "lognormal", "t", "gamma", "inverse_gaussian"])
 def test_the_units_of_precision_weights_do_not_matter(family):
     data = table()
     one, other = (
