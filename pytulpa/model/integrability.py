@@ -43,7 +43,7 @@ def why_not_integrable(model: RegressionModel) -> str | None:
         for chosen in (flat & (parts == part) for part in model.family.parts):
             if chosen.any():
                 free = _Free.of(model, chosen)
-                for check in (_plateau, _slow_tails, _wide_noise, _wide_groups):
+                for check in (_plateau, _slow_tails, _wide_noise, _vanishing_noise, _wide_groups):
                     if reason := check(free):
                         return reason
     return None
@@ -233,6 +233,25 @@ def _wide_noise(free: _Free) -> str | None:
                 f"{free.rows.weights[confining].sum():g} informative observations are too few for "
                 f"{len(free.names)} coefficients and an estimated `phi`."
             )
+    return None
+
+
+def _vanishing_noise(free: _Free) -> str | None:
+    """Rows with a dispersion of their own, which the mean can fit exactly, lose nothing as it vanishes."""
+    model = free.model
+    if free.part != "disp" or model.family.discrete:
+        return None
+    patterns, member = np.unique(free.predictor.matrices[free.moving], axis=0, return_inverse=True)
+    leverages = np.square(np.linalg.qr(patterns)[0]).sum(axis=1)
+    columns = model.blocks[0].matrix(model.design)[free.positions]
+    for pattern in np.flatnonzero(leverages > 1 - _ROUNDING):
+        own = np.flatnonzero(member.ravel() == pattern)
+        distinct = np.unique(np.column_stack([columns[own], free.rows.y[own]]), axis=0)
+        constant = (
+            np.ptp(distinct[:, -1]) == 0 and Geometry.of(columns[own], np.ones(len(own))).spans_constant()
+        )
+        if constant or np.linalg.matrix_rank(distinct[:, :-1]) == len(distinct):
+            return f"rows {free.labels(own)} can be fitted exactly, and their noise can then go to zero."
     return None
 
 

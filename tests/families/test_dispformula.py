@@ -200,6 +200,12 @@ def test_other_modes_agree(mode):
     assert_allclose(np.diag(other.vcov()), np.diag(exact.vcov()), rtol=0.4)
 
 
+def test_a_flat_prior_is_taken_where_every_level_has_residuals():
+    fit = fit_of("~ f", disp_prior=FLAT)
+    assert np.isnan(fit.log_evidence)
+    assert ((fit.coef() - fit_of("~ f").coef()).abs() < 0.3 * fit.draws.std()).all()
+
+
 def test_a_statsmodels_alpha_gives_way():
     fit = fit_of("~ z", "count ~ x", family=sm.families.NegativeBinomial(alpha=0.5))
     assert_same_evidence(fit, fit_of("~ z", "count ~ x", family="nb2"))
@@ -217,6 +223,12 @@ def test_a_statsmodels_alpha_gives_way():
         (dict(dispformula="~ 0 + z", phi_prior=pt.prior_gamma(2, 1)), "has no intercept"),
         (dict(disp_prior={"z": dict(sd=1)}), "names 'z', which is not a coefficient"),
         (dict(formula="count ~ x", family="nb2", disp_prior=FLAT), "dispersion of zero or infinity"),
+        (dict(dispformula="~ I(x == max(x))", disp_prior=FLAT), "fitted exactly"),
+        (dict(dispformula="~ I(x > quantile(x, 0.97))", disp_prior=FLAT), "fitted exactly"),
+        (
+            dict(formula="pmax(real, 99 * (f == 'a')) ~ x", dispformula="~ f", disp_prior=FLAT),
+            "fitted exactly",
+        ),
         (dict(data=pd.DataFrame(dict(real=1.0, x=range(5), z=[1, 3, 2, 5, 9]))), "response is constant"),
     ],
 )

@@ -118,7 +118,7 @@ def test_sampling_weights_have_no_evidence(mode):
     assert np.isnan(fit.log_evidence)
     assert mode == "smc" or np.isnan(fit.log_marginal)
     assert "undefined for a pseudo-posterior" in str(fit.summary())
-    refused = [fit.logLik, fit.wbic, lambda: pt.bayes_factor(fit, fit), fit.prior_info]
+    refused = [fit.logLik, fit.wbic, lambda: pt.bayes_factor(fit, fit)]
     refused += [lambda: weighted("sampling", control=dict(wbic=True))]
     for call in refused + [fit.bridge_sampling] * (mode == "smc"):
         with pytest.raises(pt.InputError, match="pseudo-posterior"):

@@ -110,8 +110,8 @@ def _(
             "bridge_sampling() needs posterior draws, which a Laplace fit lacks. Its approximate evidence is "
             '`fit.log_marginal`; mode="smc" gives the exact one.'
         )
-    if not draws.model.proper:
-        raise InputError("The evidence is undefined under an improper prior. Give every `sd` a finite value.")
+    if reason := draws.model.why_no_evidence:
+        raise InputError(reason)
     n_chains, sample = 1, inference.sample
     if isinstance(inference, ChainInference):
         n_chains = inference.n_chains
