@@ -13,7 +13,9 @@ from pytulpa.model.base import Model
 from pytulpa.model.build import build_model
 from pytulpa.model.integrability import require_proper_posterior
 from pytulpa.model.spec import ModelSpec
+from pytulpa.model.yielding import yield_to_data
 from pytulpa.samplers.control import Control
+from pytulpa.threads import thread_pool
 
 # Arguments of R's, and of its neighbours, that pytulpa lacks.
 _INSTEAD = {
@@ -130,7 +132,9 @@ def fit_model(model: Model, mode: str, control: Control) -> Fit:
     if getattr(control, "wbic", False) and model.why_no_likelihood:
         raise InputError(f"`control` has wbic=True. {model.why_no_likelihood}")
     require_proper_posterior(model)
-    selection = select(model, mode, control)
+    with thread_pool(control.n_threads):
+        model, target = yield_to_data(model)
+    selection = select(model, mode, control, target)
     inference = selection.backend.run(model, selection.control)
     if model.why_no_likelihood:
         inference = dataclasses.replace(inference, log_evidence=math.nan, log_evidence_mcse=math.nan)

@@ -11,6 +11,7 @@ from pytulpa.api.fitting import fit_model, refuse_unknown
 from pytulpa.errors import InputError, InputTypeError, TulpaError, listing
 from pytulpa.executors import Outcomes, check_executor, failure_lines, run_jobs
 from pytulpa.fit import Fit
+from pytulpa.fit_data import regression_of
 from pytulpa.formula import as_frame
 from pytulpa.generics.refits import portable
 from pytulpa.inference.base import Inference
@@ -80,8 +81,9 @@ def tulpa_many(
         except TulpaError as error:
             failures[name] = error
     runs, fits = run_jobs("Fits", jobs, executor), {}
-    for name, (inference, backend, reason) in runs.items():
-        fits[name] = Fit(models[name], _attached(inference, models[name]), backend, modes[name], reason)
+    for name, (priors, inference, backend, reason) in runs.items():
+        model = models[name].with_priors(*priors)
+        fits[name] = Fit(model, _attached(inference, model), backend, modes[name], reason)
     failed = {**failures, **runs.failures}
     result = ManyFits(fits, {name: failed[name] for name in calls if name in failed})
     result.report("tulpa_many")
@@ -113,10 +115,11 @@ def _calls(formulas: Any, shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return calls
 
 
-def _infer(model: Model, mode: str, control: Control) -> tuple[Inference, str, str]:
-    """The model stays behind, since the caller has it."""
+def _infer(model: Model, mode: str, control: Control) -> tuple[tuple[Any, Any], Inference, str, str]:
+    """The model stays behind, since the caller has it. Its default priors may have been widened."""
     fit = fit_model(model, mode, control)
-    return _attached(fit.inference, None), fit.backend, fit.selection_reason
+    fitted = regression_of(fit, "tulpa_many").sampled
+    return (fitted.prior, fitted.auxiliary), _attached(fit.inference, None), fit.backend, fit.selection_reason
 
 
 def _attached(inference: Inference, model: Model | None) -> Inference:

@@ -16,6 +16,7 @@ from pytulpa.generics.priors import PriorSummary
 from pytulpa.inference.selection import read_mode
 from pytulpa.model.build import build_model
 from pytulpa.model.spec import ModelSpec
+from pytulpa.model.yielding import yield_to_data
 from pytulpa.results import Layout, Result
 from pytulpa.seeds import as_generator
 from pytulpa.threads import thread_pool
@@ -93,8 +94,8 @@ def prior_predict(
     cases = Cases.of(model)
     check_cells("n_draws", count, len(cases) * (1 + cases.width("link")) + len(model.names))
     with thread_pool(settings.n_threads):
+        model, target = yield_to_data(model)
         with np.errstate(all="ignore"):
-            target = model.target()
             draws = target.report(target.sample_prior(rng, count))
         y, linpred = replicates(cases, draws, rng), at_draws(cases, draws, "link", rng)
     index = cases.design.index

@@ -7,11 +7,13 @@ import pandas as pd
 
 from pytulpa.dispatch import generic, no_method
 from pytulpa.fit_data import FitData
+from pytulpa.priors.coefficients import WIDENED
 from pytulpa.results import Layout, Result
 
 FROM_DATA_NOTE = (
     "Priors from the data are defaults, scaled to it; the coefficients' is joint, and shown by its margins."
 )
+WIDENED_NOTE = "Those marked were widened, since the usual default would have overruled informative data."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -22,12 +24,15 @@ class PriorSummary(Result):
 
     def layout(self, digits: int) -> Layout:
         note = [FROM_DATA_NOTE] if self.table["from_data"].any() else []
+        note += [WIDENED_NOTE] if self.table["prior"].str.endswith(WIDENED).any() else []
         return ["Priors:", self.table.rename_axis(None), *note]
 
 
 @generic
 def prior_summary(fit: Any) -> PriorSummary:
     """Show each parameter's prior, marking those taken from the data. R's tulpa has no counterpart.
+
+    A default that had to yield to informative data ends in ", widened".
 
     Examples
     --------

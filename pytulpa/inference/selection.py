@@ -45,17 +45,17 @@ def read_mode(mode: Any, control: Any) -> Control:
     return BACKENDS[_FIRST_CHOICE.get(mode, mode)].control.read(control, mode)
 
 
-def select(model: Model, mode: str, control: Control) -> Selection:
+def select(model: Model, mode: str, control: Control, target: Target) -> Selection:
     if mode == "structured":
-        return Selection(BACKENDS["laplace"], control, "Laplace is the structured approximation")
+        return Selection(_given("laplace", target), control, "Laplace is the structured approximation")
     if mode in BACKENDS:
-        return Selection(BACKENDS[mode], control, f"User-specified backend: {mode}")
+        backend = _given(mode, target) if mode in _FIRST_CHOICE.values() else BACKENDS[mode]
+        return Selection(backend, control, f"User-specified backend: {mode}")
     changed = [key for key in _SMC_KEYS if getattr(control, key) != getattr(SmcControl(), key)]
     if mode == "exact" or changed:
         because = f"`{changed[0]}` asks for the SMC, which" if changed else "SMC"
-        return Selection(BACKENDS["smc"], control, f"{because} is exact and gives the evidence")
+        return Selection(_given("smc", target), control, f"{because} is exact and gives the evidence")
     with thread_pool(control.n_threads), np.errstate(all="ignore"):
-        target = model.target()
         obstacle = _obstacle(target, model.n_rows)
     if obstacle is None:
         return Selection(_given("smc", target), control, "SMC is exact and gives the evidence")
