@@ -7,14 +7,17 @@ from collections.abc import Callable
 from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, Self, TypeVar, overload
 
 from pytulpa.errors import InputTypeError, listing, suggestion
+from pytulpa.memory import out_of_memory
 
 P = ParamSpec("P")
 Rest = ParamSpec("Rest")
 R = TypeVar("R")
 
+_R_KEYWORDS = ("object", "x", "fit")  # what R's generics call the thing that they dispatch on
+
 
 class GenericFunction(Generic[P, R]):
-    """`functools.singledispatch`, with the first argument also accepted by name.
+    """`functools.singledispatch`, with the first argument also accepted by name, ours or R's.
 
     Assigned in a class body it binds like a method, so ``fit.wbic()`` is ``wbic(fit)``.
     """
@@ -23,7 +26,8 @@ class GenericFunction(Generic[P, R]):
 
     def __init__(self, default: Callable[P, R]) -> None:
         self._dispatcher = functools.singledispatch(default)
-        self._first = next(iter(inspect.signature(default).parameters))
+        self._first, *others = inspect.signature(default).parameters
+        self._keywords = {self._first, *_R_KEYWORDS}.difference(others)
         self.register = self._dispatcher.register
         functools.update_wrapper(self, default)
 
@@ -32,12 +36,14 @@ class GenericFunction(Generic[P, R]):
 
     def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R:
         if not args:
-            if self._first not in kwargs:
+            if not (given := [name for name in kwargs if name in self._keywords]):
                 raise InputTypeError(f"{self.__name__}() needs its first argument, `{self._first}`.")
-            args = (kwargs.pop(self._first),)
+            args = (kwargs.pop(given[0]),)
         method = self._dispatcher.dispatch(args[0].__class__)
         try:
             return method(*args, **kwargs)
+        except MemoryError as error:
+            raise out_of_memory(error) from None
         except TypeError as error:
             # A traceback that stops here means that the arguments never reached the method.
             if inspect.isfunction(method) and error.__traceback__ and error.__traceback__.tb_next is None:

@@ -1,12 +1,14 @@
 """Independent jobs, run here or on the user's executor, with the same results either way."""
 
 import concurrent.futures as futures
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from pytulpa.errors import InputTypeError, suggestion, warn
 from pytulpa.progress import Progress
+from pytulpa.relay import Relayed, delivered
 
 R = TypeVar("R")
 
@@ -64,6 +66,8 @@ def run_jobs(
 ) -> Outcomes[R]:
     """Run jobs that pickle and hold their own seeds. The executor is left open.
 
+    A job's warnings are given here, wherever it ran.
+
     Inside a worker process or thread a fit takes one thread by default, and holds BLAS to one.
     """
     check_executor(executor)
@@ -87,17 +91,17 @@ def run_jobs(
                 settle(name, job)
                 show()
         else:
-            pending: dict[futures.Future[R], str] = {}
+            pending: dict[futures.Future[Any], str] = {}
             try:
                 for name, job in jobs.items():
                     try:
-                        pending[executor.submit(job)] = name
+                        pending[executor.submit(Relayed(job))] = name
                     except futures.BrokenExecutor as error:
                         failed[name] = error
                 while pending:
                     futures.wait(pending, _POLL)
                     for future in [future for future in pending if future.done()]:
-                        settle(pending.pop(future), future.result)
+                        settle(pending.pop(future), functools.partial(delivered, future.result))
                     show()
             finally:
                 for future in pending:  # after Ctrl-C, work that has not started never does

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from pytulpa.arrays import Floats
 from pytulpa.fit_data import FitData
@@ -20,7 +21,8 @@ C = TypeVar("C", bound=Control)
 
 def portable(model: RegressionModel) -> RegressionModel:
     """The model without its copy of the user's table, which sampling never reads."""
-    return dataclasses.replace(model, data=model.data.iloc[:0, :0].copy())
+    spec = dataclasses.replace(model.spec, weights=model.design.weights, n_trials=model.design.n_trials)
+    return dataclasses.replace(model, data=pd.DataFrame(), spec=spec)
 
 
 def refit_control(control: C, seed: int) -> C:

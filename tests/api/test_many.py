@@ -2,6 +2,7 @@ import functools
 import multiprocessing
 import os
 import pickle
+import warnings
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 
 import pytulpa as pt
+from pytulpa.errors import warn
 from pytulpa.executors import run_jobs
 from pytulpa.threads import default_thread_count
 from tests.model_zoo import table
@@ -43,7 +45,23 @@ def here():
     return everything(None)
 
 
+def complain(fails):
+    warn("from the package")
+    warnings.warn("from a library", FutureWarning, stacklevel=1)
+    return 1 / (not fails)
+
+
+def check_warnings(executor):
+    jobs = {"works": functools.partial(complain, False), "fails": functools.partial(complain, True)}
+    with warnings.catch_warnings(record=True, action="always") as heard:
+        outcomes = run_jobs("", jobs, executor)
+    expected = [("from a library", FutureWarning)] * 2 + [("from the package", pt.TulpaWarning)] * 2
+    assert sorted((str(each.message), each.category) for each in heard) == expected
+    assert dict(outcomes) == {"works": 1} and isinstance(outcomes.failures["fails"], ZeroDivisionError)
+
+
 def check(executor):
+    check_warnings(executor)
     for got, expected in zip(everything(executor), here(), strict=True):
         pd.testing.assert_frame_equal(got, expected, check_exact=True)
     assert run_jobs("", {"threads": default_thread_count}, executor)["threads"] == 1
