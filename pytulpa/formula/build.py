@@ -15,9 +15,11 @@ from pytulpa.formula.frames import view_as_frame
 from pytulpa.formula.functions.table import describe_rows
 from pytulpa.formula.layout import Layout, plan_layout
 from pytulpa.formula.marginality import marginal_columns
+from pytulpa.formula.needs import without_unused_levels
 from pytulpa.formula.recipe import Recipe, grouping_factor
 from pytulpa.formula.rows import Rows, evaluate_rows, read_counts
 from pytulpa.formula.structure import Grouping, Structure, analyse
+from pytulpa.formula.syntax import composed
 from pytulpa.formula.values import Value, as_factor, used_levels, with_levels
 
 
@@ -64,7 +66,9 @@ def build_design(
     check_choice("na_action", na_action, ("fail", "omit"))
     frame = view_as_frame(frame)
     given = {"weights": weights, "n_trials": n_trials}
-    count_columns = {argument: source for argument, source in given.items() if isinstance(source, str)}
+    count_columns = {
+        argument: composed(source) for argument, source in given.items() if isinstance(source, str)
+    }
     structure = analyse(formula, {"zi": ziformula, "disp": dispformula}, frame, count_columns.values())
     with np.errstate(all="ignore"):
         evaluator, counts, kept = _observations(structure, frame, given)
@@ -99,6 +103,11 @@ def build_design(
             layouts=layouts,
             marginal=tuple(map(marginal_columns, (each.columns for each in structure.groupings), random)),
             count_columns=count_columns,
+            other_counts={
+                argument: float(data[0]) if np.ndim(given[argument]) == 0 else None
+                for argument, data in rows.counts.items()
+                if argument not in count_columns
+            },
         )
         return recipe.assemble(rows, factors), recipe
 
@@ -136,6 +145,7 @@ def _observations(
     structure: Structure, frame: pd.DataFrame, given: dict[str, Any]
 ) -> tuple[Evaluator, dict[str, Floats], Ints]:
     """Skip the empty rows, and refuse others that are not observations, before any transform sees them."""
+    whole, frame = Evaluator(frame), without_unused_levels(frame, structure)
     evaluator, kept = Evaluator(frame), np.arange(len(frame))
     nodes = [*structure.variables().values(), *structure.grouping_variables().values()]
     nodes += [structure.response] if structure.response else []
@@ -148,6 +158,9 @@ def _observations(
     if not len(kept):
         raise InputError("`data` has no rows, or only empty ones.")
     hygiene.check_rows(evaluator.frame, {name: evaluator.read(name) for name in names})
+    for node in structure.variables().values():
+        if node.kind == "name" and node.value in whole.names:
+            hygiene.check_predictor(node.value, whole.series(node.value))
     return evaluator, counts, kept
 
 

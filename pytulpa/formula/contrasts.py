@@ -7,6 +7,7 @@ import numpy as np
 from pytulpa.arrays import Floats, Ints
 from pytulpa.errors import listing
 from pytulpa.formula.values import Contrast, Unusable
+from pytulpa.imports import importing
 
 _MAX_POLYNOMIAL_LEVELS = 95  # R's limit
 _MAX_DENSE_LEVELS = 2000
@@ -54,7 +55,8 @@ def contrasts(levels: tuple[str, ...], contrast: Contrast) -> Coding:
     elif contrast.name == "poly":
         matrix, suffixes = _polynomial(count), (".L", ".Q", ".C", *(f"^{power}" for power in numbers[3:]))
     else:
-        from formulaic.transforms.contrasts import HelmertContrasts, SumContrasts
+        with importing:
+            from formulaic.transforms.contrasts import HelmertContrasts, SumContrasts
 
         maker = SumContrasts() if contrast.name == "sum" else HelmertContrasts()
         matrix = np.asarray(maker.get_coding_matrix(range(count)), dtype=float)

@@ -57,7 +57,3 @@ class Design:
     def parts(self) -> dict[str, Columns]:
         """The fixed columns of each predictor that has a formula: "mu", then "zi", then "disp"."""
         return {"mu": self.fixed, **self.other_parts}
-
-    @property
-    def zero_inflation(self) -> Columns | None:
-        return self.other_parts.get("zi")

@@ -1,7 +1,7 @@
 """Evaluate expressions on a table, with a fixed table of functions and a memory of the training data."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,10 +9,12 @@ import pandas as pd
 
 from pytulpa.errors import InputError
 from pytulpa.formula import hygiene
+from pytulpa.formula.clocks import on_one_clock
 from pytulpa.formula.functions import Call, binary, find_function, unary
-from pytulpa.formula.reading import like_training, read_column
+from pytulpa.formula.matching import like_training
+from pytulpa.formula.reading import read_column
 from pytulpa.formula.syntax import Node
-from pytulpa.formula.values import Unusable, Value, constant, extend_levels
+from pytulpa.formula.values import Unusable, Value, as_factor, constant, extend_levels
 
 Memory = dict[tuple[str, str], Any]  # by what is remembered, and the column or call that it is for
 
@@ -102,15 +104,18 @@ class Evaluator:
         """Read a column, checked if it is training data, and matched to the training data if not."""
         if (name, as_levels) not in self._checked:
             self.used.add(name)
-            value = self.read(name, as_levels)
             key = ("levels" if as_levels else "column", name)
             if self.training:
+                value = self.read(name, as_levels)
                 if value.kind == "text":
                     hygiene.check_spellings(name, value, levels_meant=as_levels)
+                elif as_levels and not value.has_levels:
+                    value = as_factor(value)
+                    hygiene.query_codes(name, value)
                 self.memory[key] = replace(value, data=value.data[:0].copy())
-            elif not as_levels or self.memory[key].kind != "number":
+            else:
                 trained = self.memory[key]
-                value = like_training(name, value, trained)
+                value = like_training(name, self.series(name), trained)
                 if trained.kind == "factor":
                     value = extend_levels(value, trained.levels)
             self._checked[name, as_levels] = value
@@ -147,8 +152,9 @@ class Evaluator:
             for name, arg in named.items()
         }
         others = [self.evaluate(arg, "..." in function.as_levels) for _, arg in extra]
+        inputs = on_one_clock([*arguments.values(), *others])
+        arguments, others = dict(zip(arguments, inputs, strict=False)), inputs[len(arguments) :]
         result = function.run(self._context(node, extra, nulls), arguments, others)
-        inputs = [*arguments.values(), *others]
         if self.training and not result.per_row and any(value.per_row for value in inputs):
             self.memory["summary", node.text] = result
         return _trace_undefined(result, inputs, function.can_be_undefined)
@@ -160,6 +166,19 @@ class Evaluator:
             return self.memory[what, node.text]
 
         return Call(remember, self.frame.index, tuple(extra), tuple(nulls))
+
+
+def column_names(node: Node) -> Iterator[str]:
+    """Give the names in an expression that can only be columns, unlike ``pi`` or the sum in ``C(f, sum)``."""
+    if node.kind == "name" and node.value not in _NAMED:
+        yield node.value
+    words: list[Node] = []
+    if node.kind == "call":
+        function = find_function(node)
+        words = [arg for name, arg in function.match(node)[0].items() if name in function.symbols]
+    for arg in node.args:
+        if not (arg.kind == "name" and (arg in words or arg.text == "None")):
+            yield from column_names(arg)
 
 
 def _trace_undefined(result: Value, inputs: Sequence[Value], can_fail: bool) -> Value:

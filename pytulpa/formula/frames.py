@@ -1,6 +1,7 @@
 """Turn the tables that users have into one kind: a pandas DataFrame with text column names."""
 
 import os
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,8 @@ import pandas as pd
 
 from pytulpa.errors import InputError, InputTypeError, listing
 from pytulpa.formula.collation import english_order
+from pytulpa.formula.syntax import composed
+from pytulpa.imports import importing
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -48,10 +51,15 @@ def view_as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
         raise InputError(
             f"`{argument}` has {data.columns.nlevels} rows of column names. Flatten them to one."
         )
-    names = data.columns.tolist()
-    if all(isinstance(name, str) for name in names):
-        return data
-    return data.set_axis([str(name) for name in names], axis=1)
+    names = [composed(str(name)) for name in data.columns.tolist()]
+    if names != data.columns.tolist():
+        data = data.set_axis(names, axis=1)
+    # FITS, netCDF and some HDF5 files are big-endian, which pandas holds but cannot sort or index.
+    for place, dtype in enumerate(data.dtypes.tolist()):
+        if isinstance(dtype, np.dtype) and not dtype.isnative:
+            data = data.copy(deep=False)
+            data.isetitem(place, data.iloc[:, place].to_numpy().astype(dtype.newbyteorder("=")))
+    return data
 
 
 def _from_columns(columns: Mapping[Any, Any], argument: str) -> pd.DataFrame:
@@ -71,28 +79,54 @@ def _from_columns(columns: Mapping[Any, Any], argument: str) -> pd.DataFrame:
 
 
 def _as_column(name: Any, column: Any, argument: str) -> Any:
-    if isinstance(column, pd.Series | pd.Index | pd.api.extensions.ExtensionArray) or np.isscalar(column):
+    if isinstance(column, pd.Series | pd.Index | pd.api.extensions.ExtensionArray) or _is_cell(column):
         return column
     if not isinstance(column, list | tuple | range | np.ndarray):
-        import narwhals.stable.v1 as nw
+        with importing:
+            import narwhals.stable.v1 as nw
 
+        if _is_arrow(column, "Array"):
+            column = sys.modules["pyarrow"].chunked_array([column])
         series = nw.from_native(column, series_only=True, pass_through=True)
         if isinstance(series, nw.Series):
-            return _from_other_library(series.alias("column").to_frame().to_native(), argument)[
-                "column"
-            ].array
+            table = _from_other_library(series.alias("column").to_frame().to_native(), argument)
+            return table["column"].array
         column = np.asarray(column) if hasattr(column, "__array__") else column
     if isinstance(column, list | tuple | range) or (isinstance(column, np.ndarray) and column.ndim == 1):
-        return column
+        return _with_every_digit(column)
     shape = f" of shape {column.shape}" if hasattr(column, "shape") else ""
     raise InputTypeError(
         f"Column {name!r} of `{argument}` must be a list or a 1-D array; got {type(column).__name__}{shape}."
     )
 
 
-def _from_other_library(data: Any, argument: str) -> pd.DataFrame:
-    import narwhals.stable.v1 as nw
+def _is_cell(item: Any) -> bool:
+    """One value for every row, such as a number, a date or a level of ``pandas.cut``."""
+    return item is not None and pd.api.types.is_scalar(item)
 
+
+def _is_arrow(data: Any, *classes: str) -> bool:
+    arrow = sys.modules.get("pyarrow")
+    return arrow is not None and isinstance(data, tuple(getattr(arrow, name) for name in classes))
+
+
+def _with_every_digit(column: Any) -> Any:
+    """Beside a missing value, pandas would make whole numbers floats, which merges long identifiers."""
+    if isinstance(column, np.ma.MaskedArray) and column.dtype.kind in "iu":
+        native = column.data.astype(column.dtype.newbyteorder("="))
+        return pd.arrays.IntegerArray(native, np.ma.getmaskarray(column))
+    if isinstance(column, list | tuple) and pd.api.types.infer_dtype(column) in ("integer", "integer-na"):
+        cells = pd.Series(column, dtype=object)
+        return cells.array if cells.isna().any() else column
+    return column
+
+
+def _from_other_library(data: Any, argument: str) -> pd.DataFrame:
+    with importing:
+        import narwhals.stable.v1 as nw
+
+    if _is_arrow(data, "RecordBatch", "RecordBatchReader"):
+        data = sys.modules["pyarrow"].table(data)
     table = nw.from_native(data, pass_through=True)
     if isinstance(table, nw.LazyFrame):
         table = table.collect()
@@ -104,6 +138,8 @@ def _from_other_library(data: Any, argument: str) -> pd.DataFrame:
             f"`{argument}` must be a pandas, polars or Arrow table, or a dict of columns; "
             f"got {type(data).__name__}.{hint}"
         )
+    if table.implementation.is_pyarrow():
+        return table.to_native().to_pandas(integer_object_nulls=True)
     if not table.implementation.is_polars():
         return table.to_pandas()
     # Column by column, because polars' own conversion needs pyarrow and makes every Enum ordered.
@@ -115,8 +151,14 @@ def _from_other_library(data: Any, argument: str) -> pd.DataFrame:
         elif dtype == nw.Categorical:
             levels = sorted(series.drop_nulls().unique().to_list(), key=english_order)
             columns[name] = pd.Categorical(series.to_list(), levels)
-        elif dtype.is_nested() or (dtype.is_integer() and series.null_count()):
+        elif (
+            dtype.is_nested()
+            or dtype in (nw.Int128, nw.UInt128)
+            or (dtype.is_integer() and series.null_count())
+        ):
             columns[name] = pd.Series(series.to_list(), dtype=object).array
+        elif zone := getattr(dtype, "time_zone", None):
+            columns[name] = pd.DatetimeIndex(series.to_numpy(), tz="UTC").tz_convert(zone).array
         else:
             columns[name] = series.to_numpy()
     return pd.DataFrame(columns, copy=False)

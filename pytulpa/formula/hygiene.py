@@ -9,6 +9,7 @@ import pandas as pd
 
 from pytulpa.arrays import Bools
 from pytulpa.errors import InputError, listing, suggestion, warn
+from pytulpa.formula.reading import source_of
 from pytulpa.formula.syntax import quote_name
 from pytulpa.formula.values import Value, lookup, odd_first
 
@@ -19,6 +20,7 @@ _MISSING = re.compile(
 _NUMBER = re.compile(
     r"['(]?[-+\u2212]?[$€£¥]?\s?[-\u2212]?[.,]?\d[\d.,'\u2019\s]*(?:[eE][-+]?\d+)?\s?[-%$€£¥]?\)?"
 )
+_CODE = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _DATE = re.compile(
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](?:\d\d?|[a-z]{3,9})[-/. ]\d{2,4}|[a-z]{3,9} \d\d?, \d{4})"
     r"(?:[ T]\d\d?:\d\d.*)?",
@@ -74,12 +76,54 @@ def check_spellings(name: str, value: Value, levels_meant: bool) -> None:
         if not levels_meant:
             raise InputError(f"{message} or write factor({quote_name(name)}).")
         warn(f"{message}. It is used as a level.")
+    elif levels_meant:
+        query_codes(name, value)
     if not levels_meant and (twins := _twins(value)):
         check_text_is_levels(name, value)
         raise InputError(
             f"Column {name!r} has both {twins}. If they are one level, respell one; "
             f"tolower({quote_name(name)}) mends case. If they differ, make the column a Categorical."
         )
+
+
+def query_codes(name: str, value: Value) -> None:
+    """Warn of levels that are not numbers among codes that mostly are, and likewise for dates."""
+    if value.source in ("text", "mixed"):
+        usual = next((pattern for pattern in (_DATE, _CODE) if _mostly(pattern, value)), None)
+        odd = [level for level in value.levels if usual and not usual.fullmatch(level[:60])]
+    else:
+        odd = [level for level in ("Inf", "-Inf") if level in value.levels]
+    if odd:
+        warn(
+            f"Column {name!r} holds {listing(odd, 5)}, unlike its other codes. If that marks a missing "
+            "value, or is a slip, mend it. If it is a level, make the column a Categorical. "
+            "It is used as a level."
+        )
+
+
+def check_predictor(name: str, column: pd.Series) -> None:
+    """Refuse a column that stands alone as a term, and would be a factor though it is a measurement."""
+    fix = f"If the values are levels, write factor({quote_name(name)})."
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        # What pandas makes of a Stata or SPSS variable in which only some numbers have labels.
+        categories = column.dtype.categories
+        if categories.dtype == np.dtype(object) and source_of(categories) == "mixed":
+            is_text = np.array([isinstance(category, str) for category in categories])
+            in_rows = is_text[column.array.codes[column.notna().to_numpy()]]
+            if is_text.any() and (is_text.mean() < 0.5 or 2 * in_rows.sum() < len(in_rows)):
+                raise InputError(
+                    f"Column {name!r} holds numbers stored as text: some have the labels "
+                    f"{listing(categories[is_text], 5)}. Read the file with convert_categoricals=False, "
+                    f"and make the codes for no answer missing. {fix}"
+                )
+    elif column.dtype.kind == "O" and source_of(column.iloc[[column.notna().argmax()]]) == "time":
+        raise InputError(f"Column {name!r} holds times of day. Convert them to hours. {fix}")
+
+
+def _mostly(pattern: re.Pattern[str], value: Value) -> bool:
+    matches = [len(level) < 60 and bool(pattern.fullmatch(level)) for level in value.levels]
+    present = np.count_nonzero(value.data >= 0)
+    return any(matches) and bool(2 * np.count_nonzero(lookup(matches, value.data, False)) > present)
 
 
 def query_levels(term: str, value: Value) -> None:
@@ -106,19 +150,13 @@ def _twins(value: Value) -> str:
 
 def check_text_is_levels(name: str, value: Value) -> None:
     """Refuse a text column that is mostly numbers or dates."""
-    present = np.count_nonzero(value.data >= 0)
     levels_fix = f"If the values are levels, write factor({quote_name(name)})."
-
-    def mostly(pattern: re.Pattern[str]) -> bool:
-        matches = [len(level) < 60 and bool(pattern.fullmatch(level)) for level in value.levels]
-        return any(matches) and bool(2 * np.count_nonzero(lookup(matches, value.data, False)) > present)
-
-    if mostly(_DATE):
+    if _mostly(_DATE, value):
         raise InputError(
             f"Column {name!r} holds dates stored as text: {listing(value.levels, 3)}. "
             f"Convert it with pandas.to_datetime. {levels_fix}"
         )
-    if mostly(_NUMBER):
+    if _mostly(_NUMBER, value):
         odd = sorted(odd_first(value.levels), key=lambda level: bool(_NUMBER.fullmatch(level[:60])))
         raise InputError(
             f"Column {name!r} holds numbers stored as text: {listing(odd, 5)}. Convert it with "

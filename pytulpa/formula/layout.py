@@ -17,9 +17,12 @@ from pytulpa.formula.functions.table import describe_rows
 from pytulpa.formula.syntax import Node
 from pytulpa.formula.terms import MAX_CELLS, MAX_COLUMNS, Terms
 from pytulpa.formula.values import Contrast, Unusable, Value
+from pytulpa.imports import importing
+from pytulpa.memory import memory_limit, within_memory
 
 _BLOCK_CELLS = 1 << 21
 _FEWEST_BLOCK_ROWS = 2048
+_COPIES = 3  # of the model matrix, at a fit's peak
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +43,17 @@ class Layout:
     terms: tuple[tuple[Part, ...], ...]
     offsets: tuple[str, ...]
 
+    @within_memory()
     def matrix(self, values: Mapping[str, Value], index: pd.Index) -> Floats:
         """Build the columns from variables whose factors have their training levels."""
         rows, width = len(index), len(self.names)
-        if rows * width > MAX_CELLS:
+        cells = rows * width
+        most = MAX_CELLS if cells < _BLOCK_CELLS else int(min(MAX_CELLS, memory_limit() / (8 * _COPIES)))
+        if cells > most:
             raise InputError(
-                f"The model matrix would have {rows:,} rows and {width:,} columns, and the limit is "
-                f"{MAX_CELLS:,} cells. For a factor with many levels, use a random effect: (1 | g)."
+                f"The model matrix would have {rows:,} rows and {width:,} columns, and the limit "
+                f"{'is' if most == MAX_CELLS else 'in this much memory is'} {most:,} cells. "
+                "For a factor with many levels, use a random effect: (1 | g)."
             )
         matrix = np.empty((rows, width), order="F")
         matrix[:, : self.intercept] = 1
@@ -80,9 +87,10 @@ def _width(term: Iterable[Part]) -> int:
 
 def _build_terms(terms: list[tuple[Part, ...]], values: Mapping[str, Value], targets: list[Floats]) -> None:
     """Fill `targets` with the terms' columns. formulaic looks finished factors up, and sees no user text."""
-    from formulaic import ModelSpec, SimpleFormula
-    from formulaic.materializers import FactorValues, PandasMaterializer
-    from formulaic.parser.types import Factor, Term
+    with importing:
+        from formulaic import ModelSpec, SimpleFormula
+        from formulaic.materializers import FactorValues, PandasMaterializer
+        from formulaic.parser.types import Factor, Term
 
     keys = {part: f"v{place}" for place, part in enumerate(dict.fromkeys(itertools.chain(*terms)))}
     lookups = [Term(Factor(keys[part], eval_method="lookup") for part in term) for term in terms]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pytulpa.errors import FormulaError, InputTypeError
-from pytulpa.formula.syntax import CONSTANTS, NAME, Node, error_at, make_node
+from pytulpa.formula.syntax import CONSTANTS, NAME, Node, composed, error_at, make_node
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 60
@@ -66,7 +66,7 @@ class _Token(NamedTuple):
 def parse(formula: Any, argument: str = "formula") -> Sides:
     """Parse ``left ~ right`` or ``~ right``; `argument` names the text in errors."""
     if not isinstance(formula, str):
-        example = "~ x" if argument == "ziformula" else "y ~ x"
+        example = "y ~ x" if argument == "formula" else "~ x"
         raise InputTypeError(
             f'`{argument}` must be a string such as "{example}"; got a {type(formula).__name__}.'
         )
@@ -77,7 +77,7 @@ def parse(formula: Any, argument: str = "formula") -> Sides:
         )
     if "~" not in formula:
         raise error_at(formula, 0, f'`{argument}` has no ~. Write it as "y ~ x", or "~ x" with no response.')
-    return _Parser(formula).formula()
+    return _Parser(composed(formula)).formula()
 
 
 def _tokenize(source: str) -> list[_Token]:

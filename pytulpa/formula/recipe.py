@@ -1,5 +1,7 @@
 """What a formula learnt from its training data, and how it builds the same columns for any data."""
 
+import itertools
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,9 +15,10 @@ from pytulpa.formula.evaluate import Evaluator, Memory
 from pytulpa.formula.frames import view_as_frame
 from pytulpa.formula.functions.table import describe_rows
 from pytulpa.formula.layout import Layout
+from pytulpa.formula.needs import needed_table
 from pytulpa.formula.rows import Rows, evaluate_rows, read_counts
 from pytulpa.formula.structure import Grouping, Structure
-from pytulpa.formula.values import Unusable, Value, as_factor, cross, extend_levels
+from pytulpa.formula.values import Unusable, Value, as_factor, cross, extend_levels, numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,41 @@ class Recipe:
     layouts: tuple[Layout, ...] = field(repr=False)  # in the order of `Structure.predictors`
     marginal: tuple[tuple[tuple[int, ...], ...], ...] = field(repr=False)  # of each random-effect term
     count_columns: dict[str, str] = field(repr=False)  # for `weights` and `n_trials`, if given by name
+    other_counts: dict[str, float | None] = field(repr=False)  # if given as one number; None for an array
+
+    @property
+    def only_removed(self) -> set[str]:
+        """The columns of which only the gaps matter, as in ``. - id``."""
+        read = {name for node in self.structure.expressions() for name in node.names()}
+        return set(self.variables) - read - set(self.count_columns.values())
+
+    def needed(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Copy no more of the training table than gives this recipe and its design again."""
+        removed = self.only_removed
+        return needed_table(frame, self.structure, set(self.variables) - removed, removed)
+
+    def count_source(self, argument: str, columns: Collection[str]) -> str | float | None:
+        """Say where rows with these columns get "weights" or "n_trials": a column, a number or nowhere."""
+        # R's model frames name them so, and no column of the user's does by chance.
+        names = (self.count_columns.get(argument), f"({argument})")
+        if argument not in self.count_columns and argument not in self.other_counts:
+            return None
+        return next((name for name in names if name in columns), self.other_counts.get(argument))
+
+    def trials_in_response(self, newdata: pd.DataFrame) -> Floats | None:
+        """Give the row sums of a response ``cbind(successes, failures)``, if `newdata` has their columns."""
+        evaluator, response = Evaluator(newdata, self.memory), self.structure.response
+        if response is None or not (response := response.without_parentheses()).is_call("cbind"):
+            return None
+        # In cbind(y, n - y), n is enough.
+        for one, other in itertools.permutations([arg.without_parentheses() for arg in response.args], 2):
+            if other.kind == "chain" and other.tags == ("-",) and other.args[1].text == one.text:
+                response = other.args[0]
+        if not evaluator.names.issuperset(name for name in response.names() if name in self.variables):
+            return None
+        with np.errstate(all="ignore"):
+            counts = numbers(evaluator.evaluate(response))
+        return np.broadcast_to(counts.sum(axis=1) if counts.ndim == 2 else counts, len(newdata))
 
     def apply(
         self,
@@ -55,7 +93,7 @@ class Recipe:
         groups : bool
             Whether to build the random-effect terms. Without them, their columns need not be there.
         weights, n_trials : str, array or number, optional
-            By default, the column that the fit named, if `newdata` has it.
+            By default, what `count_source` finds. With `response`, those that the fit had must be found.
 
         Returns
         -------
@@ -64,9 +102,8 @@ class Recipe:
         """
         evaluator = Evaluator(view_as_frame(newdata, "newdata"), self.memory)
         given = {"weights": weights, "n_trials": n_trials}
-        for argument, column in self.count_columns.items():
-            if given[argument] is None and column in evaluator.names:
-                given[argument] = column
+        for argument, source in given.items():
+            given[argument] = self.count_source(argument, evaluator.names) if source is None else source
         with np.errstate(all="ignore"):
             rows = evaluate_rows(self.structure, evaluator, read_counts(evaluator, **given), response, groups)
             if not response:
@@ -79,6 +116,7 @@ class Recipe:
             if rows.response is not None and self.structure.response is not None:
                 label = self.structure.response.text
                 rows.response = _conform(label, rows.response, self.response_levels, incomplete, rows.index)
+                self._require_counts(rows)
             rows.counts = {
                 name: np.nan_to_num(_fill(data, incomplete, 1), nan=1.0) for name, data in rows.counts.items()
             }
@@ -90,6 +128,18 @@ class Recipe:
                 factors.append(replace(factor, data=np.maximum(factor.data, 0)))
             design = self.assemble(rows, factors)
         return replace(design, incomplete=incomplete if incomplete.any() else None)
+
+    def _require_counts(self, rows: Rows) -> None:
+        """A density with other trials or weights than the fit's would be that of another model."""
+        has_trials = rows.response is not None and rows.response.data.shape[1:] == (2,)
+        for argument in (*self.count_columns, *self.other_counts):
+            if argument not in rows.counts and not (argument == "n_trials" and has_trials):
+                column = self.count_columns.get(argument)
+                given = f"the column {column!r}" if column else "an array"
+                raise InputError(
+                    f"The fit had `{argument}` as {given}, so the rows of `newdata` need theirs too. "
+                    f"Add them as the column {column or f'({argument})'!r}."
+                )
 
     def assemble(self, rows: Rows, factors: list[Value]) -> Design:
         """Build the design from complete rows, with one grouping factor for each term wanted."""

@@ -14,7 +14,7 @@ from pytulpa.formula.evaluate import Evaluator
 from pytulpa.formula.functions.table import describe_rows
 from pytulpa.formula.reading import read_column
 from pytulpa.formula.structure import Structure
-from pytulpa.formula.syntax import Node
+from pytulpa.formula.syntax import Node, composed
 from pytulpa.formula.terms import MAX_COLUMNS
 from pytulpa.formula.values import Value, odd_first
 
@@ -112,6 +112,7 @@ def read_counts(evaluator: Evaluator, **given: Any) -> dict[str, Floats]:
 def _as_series(argument: str, source: Any, evaluator: Evaluator) -> pd.Series:
     index, table = evaluator.frame.index, evaluator.argument
     if isinstance(source, str):
+        source = composed(source)
         if source not in evaluator.names:
             raise InputError(f"`{argument}`: {hygiene.absent_column(source, evaluator.frame, table)}")
         return evaluator.series(source)

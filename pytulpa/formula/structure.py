@@ -54,6 +54,12 @@ class Structure:
     def grouping_variables(self) -> dict[str, Node]:
         return {node.text: node for grouping in self.groupings for node in grouping.factors}
 
+    def expressions(self) -> list[Node]:
+        """Give all that is evaluated. A column that is only removed, as in ``. - id``, is not."""
+        nodes = [*self.variables().values(), *self.grouping_variables().values()]
+        nodes += [node for node in self.removed_variables() if node.kind != "name"]
+        return nodes + ([self.response] if self.response else [])
+
     def removed_variables(self) -> list[Node]:
         """Give the variables that only removed terms have. As in R, their missing values still count."""
         used = self.variables().keys() | {self.response.without_parentheses().text if self.response else ""}

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -78,6 +79,11 @@ def format_number(number: float) -> str:
     decimals = max(0, len(mantissa.partition(".")[2]) - int(exponent))
     fixed, scientific = f"{number + 0.0:.{decimals}f}", f"{mantissa}e{exponent}"
     return fixed if len(fixed) <= len(scientific) else scientific
+
+
+def composed(text: str) -> str:
+    """Give one of the ways to encode each accent, so that names which look the same are the same."""
+    return unicodedata.normalize("NFC", text)
 
 
 def quote_name(name: str) -> str:

@@ -1,5 +1,6 @@
 """What an expression evaluates to, and R's conversions between the kinds."""
 
+import datetime
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -44,6 +45,8 @@ class Value:
     labels: tuple[str, ...] = ()  # a matrix's column names
     contrast: Contrast | None = None
     undefined: Bools | None = None  # the rows that are missing through a fault, such as log(-1)
+    source: str = "text"  # of a column: what its cells were, such as "number", "float32" or "duration"
+    zone: datetime.tzinfo | None = None  # of dates
 
     @property
     def has_levels(self) -> bool:
@@ -158,11 +161,29 @@ def number_label(number: Any) -> str:
     return format_number(number)
 
 
-def _date_label(days: float) -> str:
-    if abs(days) > _MAX_DAYS:
-        return number_label(days)
-    moment = np.datetime64(round(days * 86_400_000), "ms")
-    return str(np.datetime_as_string(moment, unit="auto")).replace("T", " ")
+def in_days(moments: pd.DatetimeIndex) -> Floats:
+    return (moments.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+
+
+def as_moments(days: Floats) -> pd.DatetimeIndex:
+    """Undo `in_days`, to the millisecond."""
+    return pd.DatetimeIndex(np.rint(days * 86_400_000).astype("datetime64[ms]"))
+
+
+def _date_labels(days: Floats, zone: datetime.tzinfo | None) -> list[str]:
+    """Name dates by their own clock. An hour that it shows twice, as summer time ends, has its offset too."""
+    far = np.abs(days) > _MAX_DAYS
+    shown, offsets = as_moments(np.where(far, 0, days)), np.full(len(days), "", object)
+    if zone is not None:
+        moments = shown.tz_localize("UTC").tz_convert(zone)
+        shown = moments.tz_localize(None)
+        twice = shown.tz_localize(zone, ambiguous="NaT").isna()
+        offsets[twice] = moments[twice].strftime("%z")
+    texts = np.datetime_as_string(shown.to_numpy(), unit="auto").tolist()
+    return [
+        number_label(day) if too_far else text.replace("T", " ") + offset
+        for day, too_far, text, offset in zip(days.tolist(), far, texts, offsets, strict=True)
+    ]
 
 
 def lookup(table: Any, codes: Ints, missing: Any = -1) -> Any:
@@ -208,10 +229,12 @@ def as_factor(value: Value) -> Value:
     data = vector(value)
     if value.kind == "logical":
         codes = np.where(np.isnan(data), -1, data).astype(np.intp)
-        return Value("factor", codes, value.per_row, ("FALSE", "TRUE"))
+        return Value("factor", codes, value.per_row, ("FALSE", "TRUE"), source="logical")
     codes, distinct = pd.factorize(data, sort=True)
-    label = _date_label if value.kind == "date" else number_label
-    return relabel(Value("factor", codes, value.per_row), [label(number) for number in distinct.tolist()])
+    labels = (
+        _date_labels(distinct, value.zone) if value.kind == "date" else map(number_label, distinct.tolist())
+    )
+    return relabel(Value("factor", codes, value.per_row, source=value.source, zone=value.zone), list(labels))
 
 
 def as_text(value: Value) -> Value:

@@ -3,6 +3,7 @@
 import datetime
 import json
 import numbers
+import re
 import uuid
 import zoneinfo
 from collections.abc import Callable
@@ -32,7 +33,7 @@ _KINDS: dict[str, tuple[Any, Callable[[Any], str], Callable[[str], Any]]] = {
     "logical": (bool | np.bool_, lambda x: str(int(x)), lambda text: bool(int(text))),
     "duration": (datetime.timedelta | np.timedelta64, lambda x: str(pd.Timedelta(x)), pd.Timedelta),
     "integer": (numbers.Integral, lambda x: str(int(x)), int),
-    "real": (numbers.Real, lambda x: repr(float(x)), float),
+    "real": (numbers.Real, lambda x: str(x) if isinstance(x, np.float32) else repr(float(x)), float),
     "decimal": (Decimal, str, Decimal),
     "moment": (datetime.datetime | np.datetime64, lambda x: pd.Timestamp(x).isoformat(), pd.Timestamp),
     "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
@@ -70,7 +71,8 @@ def read_cell(stored: str) -> Any:
 
 def pack_zone(zone: datetime.tzinfo) -> str | float:
     """An IANA name, or a fixed offset in seconds. A zone with neither becomes UTC: the moments stay."""
-    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
+    of_file = re.search(r"zoneinfo/([\w/+-]+)'", repr(zone))  # dateutil's zones show only their file
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None) or (of_file and of_file[1])
     return name or (zone.utcoffset(None) or datetime.timedelta()).total_seconds()
 
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pytulpa.formula.needs import needed_index
+from pytulpa.formula.reading import category_labels, has_lost_digits, source_of
 from pytulpa.storage.archive import require
 from pytulpa.storage.cells import pack_cell, pack_zone, read_cell, read_zone
 from pytulpa.storage.plain import read_array, read_text
@@ -26,12 +28,40 @@ def read_table(stored: dict[str, Any]) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False).set_axis(index)
 
 
+def table_from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """Rewrite the columns that a formula now reads otherwise, so that they give the numbers they gave."""
+    table = read_table(stored)
+    return pack_table(
+        pd.DataFrame(
+            {name: _from_format_1(column.reset_index(drop=True)) for name, column in table.items()}
+        ).set_axis(table.index)
+    )
+
+
+def _from_format_1(column: pd.Series) -> pd.Series:
+    """Format 1 read every clock as UTC, every float as a double, and any Categorical as levels."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        mixed = source_of(dtype.categories) == "mixed"
+        labels = category_labels(dtype.categories) if mixed else _from_format_1(dtype.categories.to_series())
+        if mixed or dtype.categories.dtype.kind in "fM":
+            return column.map(dict(zip(dtype.categories, labels, strict=True)), na_action="ignore")
+    elif dtype.kind == "f":
+        column = column.astype(float)
+        if has_lost_digits(column).any():
+            cells = [int(x) if x.is_integer() else x for x in column.tolist()]
+            return pd.Series(cells, column.index, dtype=object)
+    elif any(getattr(cell, "tzinfo", None) for cell in column.dropna().iloc[:1]):
+        return pd.to_datetime(column, utc=True)
+    return column
+
+
 def pack_index(index: pd.Index) -> dict[str, Any]:
     names = {"names": [pack_cell(name) for name in index.names]}
     if isinstance(index, pd.RangeIndex):
         return {**names, "range": [index.start, index.stop, index.step]}
+    index = needed_index(index)
     if isinstance(index, pd.MultiIndex):
-        index = index.remove_unused_levels()  # labels of rows that the fit never saw
         levels = [_pack_column(level.to_series()) for level in index.levels]
         return {**names, "levels": levels, "codes": [np.asarray(codes) for codes in index.codes]}
     # Frequencies with a calendar of their own have no name that would restore them.

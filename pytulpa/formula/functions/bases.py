@@ -11,6 +11,7 @@ from pytulpa.arrays import Floats
 from pytulpa.formula.functions.table import Call, function
 from pytulpa.formula.terms import MAX_CELLS, MAX_COLUMNS
 from pytulpa.formula.values import Unusable, Value, constant, constants, flag, numbers, vector, whole
+from pytulpa.imports import importing
 
 MAX_DEGREE = 50
 MAX_SPLINE_COLUMNS = 1000
@@ -187,7 +188,8 @@ def _basis(matrix: Floats) -> Value:
 
 
 def _b_splines(knots: Floats, degree: int) -> Any:
-    from scipy.interpolate import BSpline
+    with importing:
+        from scipy.interpolate import BSpline
 
     return BSpline(np.pad(knots, degree, mode="edge"), np.eye(len(knots) + degree - 1), degree)
 

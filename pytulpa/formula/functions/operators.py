@@ -6,6 +6,7 @@ import numpy as np
 
 from pytulpa.arrays import Floats
 from pytulpa.errors import listing, suggestion, warn
+from pytulpa.formula.clocks import on_one_clock
 from pytulpa.formula.collation import english_order
 from pytulpa.formula.functions.table import Call
 from pytulpa.formula.values import (
@@ -55,10 +56,12 @@ def unary(symbol: str, value: Value) -> Value:
 
 
 def binary(call: Call, symbol: str, left: Value, right: Value) -> Value:
+    left, right = on_one_clock([left, right])
     if symbol in _ARITHMETIC:
         is_date = symbol in "+-" and (left.kind == "date") != (right.kind == "date")
         result = _ARITHMETIC[symbol](*aligned_numbers(left, right))
-        return derived(result, left, right, kind="date" if is_date else "number")
+        value = derived(result, left, right)
+        return replace(value, kind="date", zone=left.zone or right.zone) if is_date else value
     if symbol in _COMPARISONS:
         first, second = _comparable(call, symbol, left, right)
         return logical(_COMPARISONS[symbol](first, second), np.isnan(first) | np.isnan(second), left, right)

@@ -1,6 +1,7 @@
 """Summaries of a column. On new data, each keeps the value that it had on the training data."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ def _present(na_rm: Value | None, *values: Value, fewest: int = 1) -> Floats:
 
 
 def _located(result: Any, x: Value) -> Value:
-    return constant(result, "date" if x.kind == "date" else "number")
+    return replace(constant(result, "date"), zone=x.zone) if x.kind == "date" else constant(result)
 
 
 @function("mean")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pytulpa.errors import listing
+from pytulpa.formula.clocks import wall_clock
 from pytulpa.formula.functions.operators import sequence, text_to_dates
 from pytulpa.formula.functions.table import Call, function
 from pytulpa.formula.terms import MAX_CELLS, MAX_COLUMNS
@@ -131,7 +132,7 @@ def as_character(x: Value) -> Value:
 
 @function("as.Date")
 def as_date(x: Value) -> Value:
-    return text_to_dates(x) if x.has_levels else derived(np.floor(numbers(x)), x, kind="date")
+    return text_to_dates(x) if x.has_levels else derived(np.floor(numbers(wall_clock(x))), x, kind="date")
 
 
 @function("paste", as_levels=("...",))
