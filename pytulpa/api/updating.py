@@ -3,15 +3,24 @@
 import dataclasses
 from typing import Any
 
+import pandas as pd
+
 from pytulpa.api.fitting import refuse_unknown, tulpa
-from pytulpa.errors import InputError
+from pytulpa.errors import InputError, listing, suggestion
 from pytulpa.fit import Fit, update
 from pytulpa.fit_data import FitData, regression_of
 from pytulpa.formula import update_formula
+from pytulpa.formula.evaluate import column_names
+from pytulpa.formula.frames import view_as_frame
+from pytulpa.formula.structure import analyse
 from pytulpa.inference.selection import read_mode
+from pytulpa.model.regression import RegressionModel
 from pytulpa.samplers.control import Control
 
 __all__ = ["update"]
+
+# Taking an argument away takes with it those that have no meaning without it.
+_GO_WITH = {"weights": ["weights_type"], "ziformula": ["zi_prior"], "dispformula": ["disp_prior"]}
 
 
 @update.register
@@ -19,6 +28,9 @@ def _(fit: FitData, formula: str | None = None, **changes: Any) -> Fit:
     model = regression_of(fit, "update")
     arguments = {**vars(model.spec), "data": model.data, "mode": fit.mode_asked, "control": None}
     refuse_unknown("update", {name: None for name in changes if name not in arguments})
+    for source, dependents in _GO_WITH.items():
+        if source in changes and changes[source] is None:
+            arguments |= dict.fromkeys(dependents)
     arguments |= changes
     if formula is not None:
         arguments["formula"] = update_formula(model.spec.formula, formula)
@@ -26,7 +38,50 @@ def _(fit: FitData, formula: str | None = None, **changes: Any) -> Fit:
         arguments["control"] = _carried(fit.control, arguments["mode"] or "auto")
     if arguments["data"] is None:
         raise InputError("`data` is None. Leave it out to use the fit's own.")
+    if "data" in changes:
+        _check_rows_are_the_same(model, arguments["data"], changes)
+    else:
+        _check_columns_were_kept(model, arguments)
     return tulpa(**{name: value for name, value in arguments.items() if value is not None})
+
+
+def _check_rows_are_the_same(model: RegressionModel, data: Any, changes: dict[str, Any]) -> None:
+    """Weights or trials that are not a column stay with their rows only while those stay in place."""
+    old, new = model.data, view_as_frame(data)
+    for argument, number in model.recipe.other_counts.items():
+        if number is not None or argument in changes:
+            continue
+        rows = old
+        if isinstance(getattr(model.spec, argument), pd.Series) and old.index.is_unique:
+            rows = old.loc[new.index] if new.index.isin(old.index).all() else old.iloc[:0]
+        shared = set(old.columns).intersection(new.columns) - model.recipe.only_removed
+        if len(rows) != len(new) or not shared or not all(_same(rows[name], new[name]) for name in shared):
+            raise InputError(
+                f"The fit had `{argument}` as an array, whose values belong to the rows of its own data. "
+                f"Pass `{argument}` for the rows of the new `data`, best as the name of a column."
+            )
+
+
+def _same(old: pd.Series, new: pd.Series) -> bool:
+    first, second = (pd.DataFrame(each.to_numpy(object, na_value=None)) for each in (old, new))
+    return first.equals(second)
+
+
+def _check_columns_were_kept(model: RegressionModel, arguments: dict[str, Any]) -> None:
+    """A fit that was saved or pickled has only the columns that it used, and the gaps of those it removed."""
+    table, recipe = model.data, model.recipe
+    if set(table.columns) != set(recipe.variables):
+        return
+    counts = [arguments[name] for name in ("weights", "n_trials") if isinstance(arguments[name], str)]
+    others = {part: arguments[f"{part}formula"] for part in ("zi", "disp")}
+    nodes = analyse(arguments["formula"], others, table, counts).expressions()
+    blanked = {name for name in recipe.only_removed if table[name].dropna().eq(0).all()}
+    wanted = dict.fromkeys([*(name for node in nodes for name in column_names(node)), *counts])
+    if lacking := [name for name in wanted if name in blanked or name not in table.columns]:
+        raise InputError(
+            f"The fit's data has no column {listing(lacking)}.{suggestion(lacking[0], set(table) - blanked)} "
+            "A fit that was saved or pickled keeps only the columns that its model used. Pass `data`."
+        )
 
 
 def _carried(control: Control, mode: Any) -> Any:

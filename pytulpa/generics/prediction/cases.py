@@ -3,16 +3,21 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pytulpa.arrays import Floats
+from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError, warn
 from pytulpa.formula.design import Design
+from pytulpa.formula.evaluate import Evaluator
+from pytulpa.formula.frames import view_as_frame
 from pytulpa.formula.functions.table import describe_rows
+from pytulpa.formula.rows import read_counts
+from pytulpa.generics.prediction.scales import on_scale, parts_behind
+from pytulpa.model.estimability import inestimable
 from pytulpa.model.predictor import LinearPredictor
 from pytulpa.model.regression import RegressionModel
 from pytulpa.threads import BLOCK_SIZE, map_blocks, slices, thread_pool
@@ -27,17 +32,36 @@ class Cases:
     model: RegressionModel
     design: Design
     groups: bool
-    trials: Floats | None
+    size: Floats | None  # each row's trials or precision; None means one
 
     @classmethod
     def of(
-        cls, model: RegressionModel, newdata: Any = None, groups: bool = True, n_trials: Any = 1
+        cls,
+        model: RegressionModel,
+        newdata: Any = None,
+        groups: bool = True,
+        n_trials: Any = 1,
+        scale: str | None = None,
     ) -> "Cases":
-        """With ``n_trials=None``, new rows take their trials from the column that the fit named, if any."""
-        if newdata is None:
-            return cls(model, model.design, groups, model.rows.size)
-        design = model.recipe.apply(newdata, groups=groups, weights=1, n_trials=n_trials)
-        return cls(model, design, groups, design.n_trials if model.family.takes_trials else None)
+        """Rows that cannot be estimated on this `scale`, by default on any, count as incomplete.
+
+        With ``n_trials=None``, new rows take their trials or precision from wherever the fitted rows did.
+        """
+        design, size = model.design, model.rows.size
+        if newdata is not None:
+            table = view_as_frame(newdata, "newdata")
+            n_trials, precision = _sizes(model, table) if n_trials is None else (n_trials, None)
+            design = model.recipe.apply(table, groups=groups, weights=1, n_trials=n_trials)
+            size = design.n_trials if model.family.takes_trials else None
+            if precision is not None:
+                size, design = np.where(precision > 0, precision, 1.0), _marked(design, np.isnan(precision))
+        unknown = inestimable(model, design, None if scale is None else parts_behind(model, scale))
+        if unknown.any():
+            warn(
+                f"The result has NaN in {describe_rows(design.index, unknown)}, which cannot be estimated: "
+                "the fitted data have no such combination of predictors, as in an empty cell of a * b."
+            )
+        return cls(model, _marked(design, unknown), groups, size)
 
     def __len__(self) -> int:
         return len(self.design.index)
@@ -50,8 +74,8 @@ class Cases:
         """New groups are drawn with `rng`, and without one have their mean effect, zero."""
         return self.model.coefficients(draws, self.design, self.groups, rng)
 
-    def trials_at(self, rows: slice) -> Floats | None:
-        return None if self.trials is None else self.trials[rows]
+    def size_at(self, rows: slice) -> Floats | None:
+        return None if self.size is None else self.size[rows]
 
     def block_rows(self, n_draws: int) -> int:
         """How many rows' draws fit in cache. It never depends on the threads, so neither do results."""
@@ -79,29 +103,26 @@ class Cases:
         return result
 
     def columns(self, scale: str) -> tuple[str, ...] | None:
-        """The levels that each have a value on the "link" or "response" scale, if there are several."""
+        """The levels that each have a value on a scale, if there are several."""
         family = self.model.family
-        if scale == "response":
-            return family.levels if family.categorical else None
+        if scale != "link":
+            return family.levels if family.categorical and scale != "zprob" else None
         prefixes = [b.predictor.prefix for b in self.model.blocks if b.predictor.part == "mu"]
         return tuple(prefix.removesuffix(":") for prefix in prefixes) if any(prefixes) else None
 
     def width(self, scale: str) -> int:
         return len(self.columns(scale) or [None])
 
-    def on_scale(self, scale: str, eta: Floats, aux: Floats, trials: Floats | None = None) -> Floats:
-        """Give (draws, rows, width). The link scale leaves out the predictor of zero inflation."""
-        if scale == "link":
-            return np.moveaxis(eta[: self.width(scale)], 0, -1)
-        return np.atleast_3d(self.model.family.mean(eta, aux, trials))
+    def on_scale(self, scale: str, eta: Floats, aux: Floats, size: Floats | None = None) -> Floats:
+        return on_scale(self.model, scale, eta, aux, size)
 
-    def at_point(self, point: Floats, scale: str, with_trials: bool = False) -> Floats:
+    def at_point(self, point: Floats, scale: str, with_size: bool = False) -> Floats:
         """Give (rows, width) at one value of the parameters, (1, parameters)."""
         predictor, coefficients, aux = self.predictor, self.coefficients(point), self.model.aux(point)
 
         def work(rows: slice) -> Floats:
-            trials = self.trials_at(rows) if with_trials else None
-            return self.on_scale(scale, predictor.take(rows).evaluate(coefficients), aux, trials)
+            size = self.size_at(rows) if with_size else None
+            return self.on_scale(scale, predictor.take(rows).evaluate(coefficients), aux, size)
 
         return self.fill(work, 1, self.width(scale), n_draws=4)[0]
 
@@ -109,6 +130,29 @@ class Cases:
         if columns is None:
             return pd.Series(values[:, 0], self.design.index, copy=False)
         return pd.DataFrame(values, self.design.index, list(columns), copy=False)
+
+
+def _sizes(model: RegressionModel, table: pd.DataFrame) -> tuple[Any, Floats | None]:
+    """New rows' trials, as `n_trials` takes them, and precisions, from where the fit had its own."""
+    recipe, rows = model.recipe, model.rows
+    weights = recipe.count_source("weights", table.columns)
+    if rows.trials is None:
+        given = None if rows.precision is None else weights
+        return None, read_counts(Evaluator(table), weights=given).get("weights")
+    assert model.design.response is not None
+    if (trials := recipe.count_source("n_trials", table.columns)) is not None:
+        return trials, None
+    if model.design.response.values.ndim == 2:
+        return recipe.trials_in_response(table), None
+    # As in glm, the weights of a proportion that has no other trials are its trials.
+    weights_are_trials = model.design.n_trials is None and (rows.trials > 1).any()
+    return weights if weights_are_trials else None, None
+
+
+def _marked(design: Design, rows: Bools) -> Design:
+    if not rows.any():
+        return design
+    return replace(design, incomplete=rows if design.incomplete is None else rows | design.incomplete)
 
 
 def wants_groups(re_form: Any) -> bool:

@@ -62,7 +62,8 @@ def _(
     probs: Sequence[float] = (0.025, 0.975),
     seed: Any = None,
 ) -> pd.DataFrame | Floats:
-    cases, sample = Cases.of(regression_of(fit, "bayes_R2")), posterior_of(fit, "bayes_R2").sample
+    model, sample = regression_of(fit, "bayes_R2"), posterior_of(fit, "bayes_R2").sample
+    cases = Cases(model, model.design, True, model.rows.size)
     given: Any = probs if pd.api.types.is_list_like(probs) else [probs]
     probabilities = [check_between("probs", p, 0, 1) for p in given]
     rng, summary = as_generator(seed), check_flag("summary", summary)
@@ -79,12 +80,14 @@ def _(
 
 def _variances(cases: Cases, draws: Floats) -> tuple[Floats, Floats]:
     """The variance of the rows' means, and the mean of their variances, each (draws,)."""
-    family, weights = cases.model.family, cases.model.rows.weights
+    family, weights, precision = cases.model.family, cases.model.rows.weights, cases.model.rows.precision
+    if precision is not None:  # as in lm, precise rows count for more
+        weights = weights * precision / np.average(precision, weights=weights)
     predictor, coefficients, aux = cases.predictor, cases.coefficients(draws), cases.model.aux(draws)
     used, total = np.flatnonzero(weights), weights.sum()
 
     def moments(rows: Any) -> tuple[Floats, Floats]:
-        arguments = predictor.take(rows).evaluate(coefficients), aux, cases.trials_at(rows)
+        arguments = predictor.take(rows).evaluate(coefficients), aux, cases.size_at(rows)
         return np.atleast_3d(family.mean(*arguments)), np.atleast_3d(family.variance(*arguments))
 
     def sums(share: slice) -> Floats:

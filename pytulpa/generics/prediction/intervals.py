@@ -3,39 +3,44 @@
 import dataclasses
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats, qr_root
 from pytulpa.errors import InputError
 from pytulpa.generics.prediction.cases import Cases
+from pytulpa.generics.prediction.scales import PART_OF, follows_one_predictor, log_dispersion, places
+from pytulpa.imports import scipy
 from pytulpa.model.predictor import LinearPredictor
 
 
-def standard_errors(cases: Cases, coefficients: Floats) -> Floats:
-    """The posterior SD of the linear predictor, (rows, width)."""
+def standard_errors(cases: Cases, coefficients: Floats, aux: Floats, scale: str) -> Floats:
+    """The posterior SD of the linear predictor that a scale follows, (rows, width)."""
+    own = places(cases.model, PART_OF[scale])
+    if not own:
+        shared = log_dispersion(cases.model, aux) if scale == "disp" and len(aux) > 1 else np.zeros(2)
+        return cases.fill(lambda rows: np.full(rows.stop - rows.start, shared.std(ddof=1)), 1, 1, 8)[0]
     root = (coefficients - coefficients.mean(axis=0)) / np.sqrt(len(coefficients) - 1)
     if 0 < 4 * root.shape[1] < len(root):
         root = qr_root(root)  # the same sums of squares, from a row a coefficient
-    predictor, width = _without_offsets(cases.predictor), cases.width("link")
+    predictor = _without_offsets(cases.predictor)
 
     def work(rows: slice) -> Floats:
-        deviations = predictor.take(rows).evaluate(root)[:width]
+        deviations = predictor.take(rows).evaluate(root)[own[0] : own[-1] + 1]
         return np.sqrt(np.einsum("kdr,kdr->rk", deviations, deviations))
 
-    return cases.fill(work, 1, width, len(root))[0]
+    return cases.fill(work, 1, len(own), len(root))[0]
 
 
 def quantile_intervals(
     cases: Cases, coefficients: Floats, aux: Floats, scale: str, tails: tuple[float, float]
 ) -> Floats:
     """The lower and upper quantiles over the draws, (2, rows, width)."""
-    predictor, width = cases.predictor, cases.width(scale)
-    through_link = scale == "response" and _mean_follows_link(cases, aux)
+    predictor, width, own = cases.predictor, cases.width(scale), places(cases.model, PART_OF[scale])
+    through_link = scale != "link" and follows_one_predictor(cases.model, scale, aux)
 
     def work(rows: slice) -> Floats:
         eta = predictor.take(rows).evaluate(coefficients)
         if through_link:
-            return _limits_of_mean(cases, _tails(eta[0], tails), aux)
+            return _through_link(cases, scale, _tails(eta[own[0]], tails), aux)
         return _tails(cases.on_scale(scale, eta, aux), tails)
 
     return cases.fill(work, 2, width, len(coefficients))
@@ -45,37 +50,29 @@ def normal_intervals(
     cases: Cases, point: Floats, errors: Floats, aux: Floats, scale: str, tails: tuple[float, float]
 ) -> Floats:
     """The limits of a normal on the link scale, (2, rows, width). They need no pass over the draws."""
-    if scale == "response" and not _mean_follows_link(cases, aux):
+    if scale != "link" and not follows_one_predictor(cases.model, scale, aux):
         raise InputError(
-            'interval="normal" cannot give limits for this model\'s mean, which depends on more than one '
-            'linear predictor or on other parameters. Use interval="quantile", or type="link".'
+            f'interval="normal" cannot give limits for this model with type={scale!r}, which depends on more '
+            'than one linear predictor or on other parameters. Use interval="quantile", or type="link".'
         )
-    centre, z = cases.at_point(point, "link"), scipy.special.ndtri(tails)[:, None, None]
+    own, at_point = places(cases.model, PART_OF[scale]), cases.coefficients(point)
+    z = scipy.special.ndtri(tails)[:, None, None]
 
     def work(rows: slice) -> Floats:
-        limits = centre[rows] + z * errors[rows]
-        return limits if scale == "link" else _limits_of_mean(cases, limits[..., 0], aux)
+        limits = cases.predictor.take(rows).evaluate(at_point)[own, 0].T + z * errors[rows]
+        return limits if scale == "link" else _through_link(cases, scale, limits[..., 0], aux)
 
     return cases.fill(work, 2, cases.width(scale), n_draws=8)
 
 
-def _limits_of_mean(cases: Cases, limits: Floats, aux: Floats) -> Floats:
-    ends = cases.on_scale("response", limits[None], aux[:1])
+def _through_link(cases: Cases, scale: str, limits: Floats, aux: Floats) -> Floats:
+    """The scale ignores all predictors but one, so the others may hold the same values."""
+    ends = cases.on_scale(scale, np.tile(limits, (len(cases.model.blocks), 1, 1)), aux[:1])
     return np.where(ends[0] > ends[1], ends[::-1], ends)  # some links decrease
 
 
 def _without_offsets(predictor: LinearPredictor) -> LinearPredictor:
     return dataclasses.replace(predictor, offsets=(None,) * len(predictor.offsets))
-
-
-def _mean_follows_link(cases: Cases, aux: Floats) -> bool:
-    """Whether the mean depends on one predictor alone, so that its quantiles are that predictor's."""
-    model = cases.model
-    if len(model.blocks) > 1 or model.family.categorical:
-        return False
-    with np.errstate(all="ignore"):
-        means = model.family.mean(np.tile([0.1, 1.0, -1.0], (1, len(aux), 1)), aux)
-    return np.array_equal(means, np.broadcast_to(means[0], means.shape), equal_nan=True)
 
 
 def _tails(values: Floats, tails: tuple[float, float]) -> Floats:

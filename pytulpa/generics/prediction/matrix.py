@@ -9,7 +9,6 @@ from pytulpa.dispatch import generic
 from pytulpa.errors import InputTypeError
 from pytulpa.fit_data import FitData, regression_of
 from pytulpa.formula import design_frame
-from pytulpa.generics.prediction.cases import Cases
 
 
 @generic
@@ -48,7 +47,10 @@ def model_matrix(formula: Any, data: Any = None, na_action: str = "fail") -> pd.
 @model_matrix.register
 def _(fit: FitData, newdata: Any = None) -> pd.DataFrame:
     model = regression_of(fit, "model_matrix")
-    design, block = Cases.of(model, newdata, groups=False).design, model.blocks[0]
+    design = (
+        model.design if newdata is None else model.recipe.apply(newdata, groups=False, weights=1, n_trials=1)
+    )
+    block = model.blocks[0]
     matrix = block.matrix(design)
     if design.incomplete is not None:
         matrix[design.incomplete] = np.nan

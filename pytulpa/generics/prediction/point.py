@@ -12,6 +12,7 @@ from pytulpa.formula.frames import view_as_frame
 from pytulpa.generics.estimates import tail_probabilities
 from pytulpa.generics.prediction.cases import Cases, wants_groups
 from pytulpa.generics.prediction.intervals import normal_intervals, quantile_intervals, standard_errors
+from pytulpa.generics.prediction.scales import PART_OF, check_scale
 from pytulpa.model.regression import RegressionModel
 from pytulpa.threads import slices, thread_pool
 
@@ -38,9 +39,11 @@ def predict(
     ----------
     newdata : table, optional
         By default the fitted rows. Levels, knots and scales are the training data's, and a row with a
-        missing value gives NaN.
-    type : {"link", "response"}
-        The linear predictor, or the mean of the response. A binomial mean is a probability.
+        missing value gives NaN. So does one that cannot be estimated, with a warning.
+    type : {"link", "response", "conditional", "zprob", "disp"}
+        The linear predictor, or the mean of the response; a binomial mean is a probability. The others are
+        glmmTMB's: the mean without the extra zeros, the probability of one, and the dispersion (the SD for
+        gaussian and lognormal, else phi).
     se_fit : bool
         Add the posterior SD on the link scale, and an equal-tailed credible interval on the scale of `type`.
     level : float
@@ -81,7 +84,7 @@ def _(
     interval: str = "quantile",
 ) -> pd.Series | pd.DataFrame:
     model, inference = regression_of(fit, "predict"), posterior_of(fit, "predict")
-    check_choice("type", type, ("link", "response"))
+    check_scale(model, type)
     if isinstance(interval, str) and interval in _LM_INTERVALS:
         raise InputError(f"There is no interval={interval!r}. {_LM_INTERVALS[interval]}")
     check_choice("interval", interval, ("quantile", "normal"))
@@ -91,18 +94,18 @@ def _(
     rng = np.random.default_rng(0)  # for new groups, so that a prediction repeats
 
     def predicted(table: pd.DataFrame | None) -> pd.Series | pd.DataFrame:
-        cases = Cases.of(model, table, groups)
+        cases = Cases.of(model, table, groups, scale=type)
         columns = cases.columns(type)
         centre = cases.labelled(cases.at_point(point, type), columns)
         if not se_fit:
             return centre
         coefficients, aux = cases.coefficients(draws, rng), model.aux(draws)
-        errors = standard_errors(cases, coefficients)
+        errors = standard_errors(cases, coefficients, aux, type)
         if interval == "normal":
             limits = normal_intervals(cases, point, errors, aux, type, tails)
         else:
             limits = quantile_intervals(cases, coefficients, aux, type, tails)
-        parts = [centre, cases.labelled(errors, cases.columns("link"))]
+        parts = [centre, cases.labelled(errors, cases.columns("link") if PART_OF[type] == "mu" else None)]
         parts += [cases.labelled(limit, columns) for limit in limits]
         if columns is not None:
             parts = [part.to_frame("") if part.ndim == 1 else part for part in parts]

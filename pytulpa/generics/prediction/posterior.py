@@ -61,7 +61,7 @@ def _(
     check_flag("transform", transform)
     model, scale = regression_of(fit, "posterior_linpred"), "response" if transform else "link"
     draws = thinned(posterior_of(fit, "posterior_linpred").sample, ndraws)
-    cases = Cases.of(model, newdata, wants_groups(re_form))
+    cases = Cases.of(model, newdata, wants_groups(re_form), scale=scale)
     check_cells("ndraws", len(draws), len(cases) * cases.width(scale))
     return at_draws(cases, draws, scale, as_generator(seed))
 
@@ -84,8 +84,8 @@ def posterior_predict(
     ndraws : int, optional
         Use this many evenly spaced draws.
     n_trials : str, array-like (n_rows,) or number, optional
-        By default the fitted rows have their own. New rows have the column that the fit's `n_trials`
-        named, or else one trial each.
+        By default the fitted rows have their own. New rows take theirs from the columns, or the number,
+        that gave the fit's. If `newdata` lacks those, each has one trial.
     seed : int or numpy.random.Generator, optional
 
     Returns
@@ -181,6 +181,6 @@ def replicates(cases: Cases, draws: Floats, rng: np.random.Generator) -> Floats:
         # A stream a block, so that the order in which threads take them does not matter.
         own = np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(rows.start,)))
         eta = predictor.take(rows).evaluate(coefficients)
-        return cases.model.family.simulate(own, eta, aux, cases.trials_at(rows))
+        return cases.model.family.simulate(own, eta, aux, cases.size_at(rows))
 
     return cases.fill(work, len(draws), 1, len(draws))[..., 0]

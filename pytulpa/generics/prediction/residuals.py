@@ -38,8 +38,8 @@ def fitted(fit: Any, effects: str = "conditional") -> Any:
 
 @fitted.register
 def _(fit: FitData, effects: str = "conditional") -> pd.Series | pd.DataFrame:
-    cases, point = _fitted_cases(fit, "fitted", effects)
-    return cases.labelled(cases.at_point(point, "response", with_trials=True), cases.columns("response"))
+    cases, point = _fitted_cases(fit, "fitted", effects, "response")
+    return cases.labelled(cases.at_point(point, "response", with_size=True), cases.columns("response"))
 
 
 @generic
@@ -49,8 +49,8 @@ def residuals(fit: Any, type: str = "pearson", effects: str = "conditional") -> 
     Parameters
     ----------
     type : {"pearson", "response"}
-        Pearson residuals are divided by the model's SD of the response, dispersion included. A weighted
-        row has the residual of one of its repeats.
+        Pearson residuals are divided by the model's SD of the response, dispersion included. A precision
+        weight divides that row's variance; a row with any other has the residual of one of its repeats.
     effects : {"conditional", "population"}
         Whether to use the random effects, or set them to zero.
 
@@ -70,14 +70,14 @@ def residuals(fit: Any, type: str = "pearson", effects: str = "conditional") -> 
 
 @residuals.register
 def _(fit: FitData, type: str = "pearson", effects: str = "conditional") -> pd.Series | pd.DataFrame:
-    cases, point = _fitted_cases(fit, "residuals", effects)
+    cases, point = _fitted_cases(fit, "residuals", effects, "response" if type == "response" else None)
     check_choice("type", type, ("pearson", "response"))
-    model, mean = cases.model, cases.at_point(point, "response", with_trials=True)
+    model, mean = cases.model, cases.at_point(point, "response", with_size=True)
     gaps = model.family.observed(model.rows).reshape(mean.shape) - mean
     if type == "pearson":
         with np.errstate(all="ignore"):
             eta = cases.predictor.evaluate(cases.coefficients(point))
-            variance = model.family.variance(eta, model.aux(point), cases.trials).reshape(mean.shape)
+            variance = model.family.variance(eta, model.aux(point), cases.size).reshape(mean.shape)
             if np.isinf(variance).all():
                 raise InputError(
                     f"This {model.family.name} model has no finite variance, so no Pearson residuals. "
@@ -87,7 +87,7 @@ def _(fit: FitData, type: str = "pearson", effects: str = "conditional") -> pd.S
     return cases.labelled(gaps, cases.columns("response"))
 
 
-def _fitted_cases(fit: FitData, caller: str, effects: str) -> tuple[Cases, Floats]:
+def _fitted_cases(fit: FitData, caller: str, effects: str, scale: str | None) -> tuple[Cases, Floats]:
     groups = check_choice("effects", effects, ("conditional", "population")) == "conditional"
     posterior_of(fit, caller)
-    return Cases.of(regression_of(fit, caller), groups=groups), plug_in(fit)[None]
+    return Cases.of(regression_of(fit, caller), groups=groups, scale=scale), plug_in(fit)[None]

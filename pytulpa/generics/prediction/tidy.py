@@ -40,11 +40,13 @@ def _(fit: FitData, conf_level: float = 0.95) -> pd.DataFrame:
 def glance(fit: Any) -> pd.DataFrame:
     """A fit in one row, as R's ``glance``. What its mode does not have is NaN.
 
+    `approximate` says whether the fit, and so its `logLik`, is an approximation such as Laplace's.
+
     Examples
     --------
     >>> from pytulpa import glance, load_data, tulpa
     >>> list(glance(tulpa("mpg ~ wt", load_data("mtcars"))))
-    ['n_fixed', 'n_samples', 'logLik', 'n_divergent', 'mean_accept', 'converged']
+    ['n_fixed', 'n_samples', 'logLik', 'n_divergent', 'mean_accept', 'converged', 'approximate']
     """
     no_method("glance", fit)
 
@@ -59,5 +61,6 @@ def _(fit: FitData) -> pd.DataFrame:
         "mean_accept": getattr(fit, "mean_accept", math.nan),
         # A mode without a verdict raises an error unless it converged.
         "converged": bool(getattr(fit, "converged", True)),
+        "approximate": fit.inference.tier > 1,
     }
     return pd.DataFrame([row])
