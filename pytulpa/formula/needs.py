@@ -19,18 +19,19 @@ def without_unused_levels(frame: pd.DataFrame, structure: Structure) -> pd.DataF
     """Drop the categories that no row has, unless the formula names them or counts their positions."""
     nodes = [part for node in structure.expressions() for part in node.walk()]
     names = {node.value for node in nodes if node.kind == "name"}
-    categorical = [
-        name
+    columns = {
+        name: plain_column(frame[name])
         for name, dtype in frame.dtypes.items()
-        if name in names and isinstance(dtype, pd.CategoricalDtype) and frame[name].ndim == 1
-    ]
+        if name in names and isinstance(dtype, pd.CategoricalDtype | pd.ArrowDtype) and frame[name].ndim == 1
+    }
+    categorical = {name for name, column in columns.items() if isinstance(column.dtype, pd.CategoricalDtype)}
     if not categorical:
         return frame
     named = {node.value if node.kind == "string" else node.text for node in nodes if node.kind != "name"}
     scales = {name for node in nodes for arg in _counted(node) for name in _level_sources(arg)}
     frame = frame.copy(deep=False)
-    for name in set(categorical) - scales:
-        factor = frame[name].array
+    for name in categorical - scales:
+        factor = columns[name].array
         unused = np.bincount(factor.codes.astype(np.intp) + 1, minlength=len(factor.categories) + 1)[1:] == 0
         if unused.any():
             unused &= [label not in named for label in category_labels(factor.categories)]

@@ -45,7 +45,9 @@ def _from_format_1(column: pd.Series) -> pd.Series:
         mixed = source_of(dtype.categories) == "mixed"
         labels = category_labels(dtype.categories) if mixed else _from_format_1(dtype.categories.to_series())
         if mixed or dtype.categories.dtype.kind in "fM":
-            return column.map(dict(zip(dtype.categories, labels, strict=True)), na_action="ignore")
+            places, levels = pd.factorize(pd.Index(labels))
+            codes = np.append(places, -1)[column.array.codes]
+            return pd.Series(pd.Categorical.from_codes(codes, levels, dtype.ordered), column.index)
     elif dtype.kind == "f":
         column = column.astype(float)
         if has_lost_digits(column).any():
