@@ -53,8 +53,16 @@ def mode_search(target: ModelTarget) -> Search:
             fixed = dataclasses.replace(own, prior=prior, auxiliary=auxiliary)
         if isinstance(target, MixedTarget):
             found = _of_mixed(target, fixed, afresh)
+        elif fixed is own:
+            found = [mode.shape for mode in modes()]
         else:
-            found = [mode.shape for mode in (modes() if fixed is own else [_best(fixed, modes(), afresh)])]
+            best = _best(fixed, modes(), afresh)
+            # Rounding may stop a search short of its tolerance. One that is still climbing has found nothing.
+            arrived = best.converged or not fixed.smooth
+            arrived = (
+                arrived or find_mode(fixed, best.point, 1.0, tol=0, max_iter=3).height < best.height + 1e-6
+            )
+            found = [best.shape] if arrived else []
         shapes = (_reported(fixed, shape) for shape in found)
         return [shape for shape in shapes if np.isfinite(shape.mean).all() and np.isfinite(shape.root).all()]
 
@@ -119,7 +127,7 @@ def _joint_mode(target: MixedTarget, theta: Floats) -> Anchor:
         moved, higher = _line_search(
             surrogate.log_marginal, scales, np.linalg.solve(precision, gradient), height
         )
-        if not higher > height + 0.5:
+        if not higher > height + 0.1:
             return Anchor(surrogate, scales, precision, height, True)
         theta = surrogate.centre(moved)
     scales = theta[:, target.scales]

@@ -6,13 +6,15 @@ from the prior's centre, with a standard `error` s. The prior pulls it in by d s
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import scipy
 
-from pytulpa.arrays import Floats, qr_root
+from pytulpa.arrays import Bools, Floats, qr_root
 from pytulpa.priors.coefficients import CoefficientPrior
 from pytulpa.samplers.shape import Shape
 
@@ -25,6 +27,7 @@ _DETERMINED = 3.0  # standard errors from the centre. Nearly separated data reac
 _TOLERATED, _LEFT = 0.9, 0.25  # standard errors of pull that start the widening, and that remain after it
 _RAMP = 1 / 3  # the widening is complete this much beyond the distance at which it starts
 _ALIKE = 3.0  # axes whose errors are within this factor cannot be told apart
+_AGREED = 0.15  # searches agree within this share of the distance, or a factor of 1.6 in the error
 _NOTICED = 1.01  # a margin that grows by less, beside one that grows by more, is not marked
 # A prior that has crushed a slope leaves the far rows in a link's tail. There the curvature, in scores, is
 # about log(n) for the logit, twice that for the probit and 3 log(n) for the cloglog: below 100 for any n.
@@ -68,60 +71,111 @@ def widened_to_fit(
     """
     own = np.flatnonzero(prior.from_data)
 
+    @functools.cache
     def fit_under(sd: float) -> Shape | None:
         found = fit(_stretched(prior, sd * np.eye(len(own))))
         return None if found is None else _in_scores(prior, found)
 
-    if (likelihood := fit_under(_ALL_BUT_FLAT)) is None:
+    if (flat := fit_under(_ALL_BUT_FLAT)) is None:
         return prior
-    _, errors, axes = np.linalg.svd(likelihood.root, full_matrices=False)
-    pulled, sds, sure = _by_axis(axes @ likelihood.mean, np.maximum(errors, np.finfo(float).tiny))
-    members = [(part, where) for part in parts if (where := (part.start <= own) & (own < part.stop)).any()]
-    counts = [int(where.sum()) if part == tied else 1 for part, where in members]
-    distances = [
-        max(float(np.linalg.norm(sure @ axes[:, where])) / math.sqrt(count), 1)
-        for (_, where), count in zip(members, counts, strict=True)
+    axes = _Axes.of(flat)
+    # Coefficients are as far out as their predictor is, but tied values only as far as a typical one.
+    members = [
+        (where, math.sqrt(where.sum()) if part == tied else 1.0)
+        for part in parts
+        if (where := (part.start <= own) & (own < part.stop)).any()
     ]
-    if not (pulled > 0 or max(distances) > _FAR):
+    if not any(axes.progress(*member) for member in members) or (wide := fit_under(axes.ample)) is None:
         return prior
-    # A steep slope can carry separated rows far out too. Under a prior as wide as the slope needs, they go
-    # as far as they must, and little further.
-    estimate, blocks = (fit_under(1 + _FAR * float(np.linalg.norm(sure))) or likelihood).mean, []
-    for (part, where), count, distance in zip(members, counts, distances, strict=True):
+    axes = axes.confirmed_by(wide)
+    if not any(axes.progress(*member) for member in members):
+        return prior
+    # A steep slope can carry separated rows far out too. Under an ample prior they go as far as they must.
+    estimate, blocks = (fit_under(axes.ample) or wide).mean, []
+    for where, size in members:
         # Widening along the estimate alone spares the other columns a loss of evidence.
-        reach = max(pulled, _ramp(distance / _FAR)) * math.sqrt(1 - distance**-2)
-        root = qr_root(np.vstack([sds[:, None] * axes[:, where], reach * estimate[where]]))
-        blocks.append(np.linalg.norm(root) / math.sqrt(count) * np.eye(count) if part == tied else root)
+        reach = axes.progress(where, size) * math.sqrt(1 - max(axes.distance(where) / size, 1) ** -2)
+        sds = 1 + axes.pulled * (axes.harmless_sds - 1)
+        root = qr_root(np.vstack([sds[:, None] * axes.vectors[:, where], reach * estimate[where]]))
+        blocks.append(root if size == 1 else np.linalg.norm(root) / size * np.eye(len(root)))
     wider = _stretched(prior, scipy.linalg.block_diag(*blocks))
     growth = np.where(prior.from_data, wider.marginals()[1] / prior.marginals()[1], 1)
     grown = growth > min(_NOTICED, np.sqrt(growth.max()))
     return dataclasses.replace(wider, yielded=tuple(np.flatnonzero(grown).tolist()))
 
 
+@dataclass(frozen=True, eq=False)
+class _Axes:
+    """The maximum likelihood estimate, along the principal axes of its covariance.
+
+    Axes with like errors turn freely as the data change, so each is judged together with its `kin`. That
+    keeps every result continuous. A separated axis has a vast error and no distance to speak of.
+    """
+
+    vectors: Floats  # a row an axis
+    distances: Floats
+    errors: Floats
+    kin: Floats  # (axes, axes), from 0 to 1
+
+    @classmethod
+    def of(cls, scores: Shape) -> "_Axes":
+        _, errors, vectors = np.linalg.svd(scores.root, full_matrices=False)
+        errors = np.maximum(errors, 1e-100)
+        apart = np.log(errors[:, None] / errors) / math.log(_ALIKE)
+        return cls(vectors, vectors @ scores.mean, errors, np.maximum(1 - apart**2, 0))
+
+    def confirmed_by(self, other: Shape) -> "_Axes":
+        """Discount the axes on which another wide prior gives another estimate or error.
+
+        The data do not determine those, whatever curvature rounding, a barrier or a stalled search has left.
+        """
+        moved = self.kin @ (self.vectors @ other.mean - self.distances) ** 2
+        growth = np.linalg.norm(other.root @ self.vectors.T, axis=0) / self.errors
+        changed = self.kin @ (np.log(growth) / _ALIKE) ** 2 / self.kin.sum(axis=1)
+        discrepancy = np.sqrt(moved / (self._together**2 + self.errors**2) + changed)
+        return dataclasses.replace(self, distances=self.distances * np.clip(2 - discrepancy / _AGREED, 0, 1))
+
+    @functools.cached_property
+    def _together(self) -> Floats:
+        """The distance of each axis and its kin, less the kin's noise."""
+        return np.sqrt(np.maximum(self.kin @ (self.distances**2 - self.errors**2) + self.errors**2, 0))
+
+    @functools.cached_property
+    def pulled(self) -> float:
+        """From 0 to 1, as the default's pull on a well determined estimate passes what is tolerated."""
+        determined = np.minimum(_DETERMINED * self.errors, _FAR + _ALLOWANCE * self.errors)
+        onset = np.maximum(_TOLERATED * (self.errors + 1 / self.errors), determined)
+        return _ramp(float((self._together / onset).max()))
+
+    @property
+    def harmless_sds(self) -> Floats:
+        """Those of a prior that hardly moves the estimate or narrows its error, once it is within reach."""
+        ratios = np.minimum(self._together / self.errors / _LEFT - 1, _LEFT**-2)
+        return np.sqrt(np.maximum(ratios * self.errors**2, 1))
+
+    def distance(self, where: Bools | slice = slice(None)) -> float:
+        """How far out some of the scores are, after allowing for their errors."""
+        doubt = _ALLOWANCE * self.errors
+        sure = self.distances * (1 - doubt / np.maximum(self._together, doubt))
+        return float(np.linalg.norm(sure @ self.vectors[:, where]))
+
+    def progress(self, where: Bools, size: float) -> float:
+        """From 0 to 1: how fully to widen along some of the scores."""
+        return max(self.pulled, _ramp(self.distance(where) / size / _FAR))
+
+    @property
+    def ample(self) -> float:
+        """The SD of a prior under which whatever the data determine stays where it is."""
+        return min(_FAR * (self.distance() + float(self.harmless_sds.max())), _ALL_BUT_FLAT / 10)
+
+
+def _ramp(ratio: float) -> float:
+    return min(max((ratio - 1) / _RAMP, 0.0), 1.0)
+
+
 def _in_scores(prior: CoefficientPrior, shape: Shape) -> Shape:
     own = prior.from_data
     return Shape(prior.scores(shape.mean)[own], shape.root @ prior.root[own].T)
-
-
-def _by_axis(distances: Floats, errors: Floats) -> tuple[float, Floats, Floats]:
-    """How badly the prior pulls, from 0 to 1; its SD on each axis; and the distances that are beyond doubt.
-
-    Axes with like errors turn freely as the data change, so each goes by the distance of all of them
-    together, less the others' noise. That keeps the result continuous. A separated axis has a vast error and
-    no distance to speak of, so it keeps SD 1.
-    """
-    kinship = np.maximum(1 - (np.subtract.outer(np.log(errors), np.log(errors)) / np.log(_ALIKE)) ** 2, 0)
-    together = np.sqrt(np.maximum(kinship @ (distances**2 - errors**2) + errors**2, 0))
-    determined = np.minimum(_DETERMINED * errors, _FAR + _ALLOWANCE * errors)
-    pulled = _ramp((together / np.maximum(_TOLERATED * (errors + 1 / errors), determined)).max())
-    # Once the default's scale is discredited, it should neither move nor narrow what the data determine.
-    wanted = np.sqrt(np.maximum(errors * np.minimum(together / _LEFT - errors, errors / _LEFT**2), 1))
-    sure = distances * (1 - _ALLOWANCE * errors / np.maximum(together, _ALLOWANCE * errors))
-    return pulled, 1 + pulled * (wanted - 1), sure
-
-
-def _ramp(ratio: float | np.floating) -> float:
-    return float(np.clip((ratio - 1) / _RAMP, 0, 1))
 
 
 def _stretched(prior: CoefficientPrior, stretch: Floats) -> CoefficientPrior:

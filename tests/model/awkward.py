@@ -153,4 +153,5 @@ if __name__ == "__main__":
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["family", "gap", "widened"])
     for by in ("family", "widened"):
         print(table.groupby(by)["gap"].agg(["count", "median", "max"]).round(2))
+    print(table["gap"].agg(["count", "median", "max"]).round(2))
     print(table.nlargest(5, "gap"))

@@ -185,7 +185,11 @@ def ordinary_calls():
     yield "y ~ x", dict(x=x, y=1 * (x > 0)), "binomial_probit"
     yield "y ~ x", dict(x=x.round(), y=1 * (x > 0)), "binomial"
     yield "y ~ x", dict(x=1 * (x > 0), y=rng.poisson(5 * (x > 0))), "poisson"
+    yield "y ~ x", dict(x=1 * (x > 0), y=rng.binomial(1, 0.5 * (x > 0))), "binomial_log"
     yield "y ~ x", dict(x=x, y=np.digitize(x, [-1, -0.5, 0, 0.5, 1])), "ordinal"
+    many = rng.normal(size=3000)
+    yield "y ~ x", dict(x=many, y=np.digitize(many, [-1, 0, 1])), "ordinal_probit"
+    yield "y ~ x", dict(x=1 * (many > 0), y=rng.binomial(1, 0.4 * (many > 0))), "binomial_cauchit"
     yield "y ~ x", dict(x=x, y=np.digitize(x, [-0.5, 0.5])), "multinomial"
     yield "y ~ x + (1 | g)", dict(x=x, y=1 * (x > 0), g=np.arange(60) % 6), "binomial"
 
