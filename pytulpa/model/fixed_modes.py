@@ -42,7 +42,7 @@ class Search(Protocol):
 def mode_search(target: ModelTarget) -> Search:
     assert isinstance(target, GlmTarget | MixedTarget)
     own = target if isinstance(target, GlmTarget) else target.fixed
-    modes = functools.cache(lambda: own.frames.modes(1.0))
+    modes = functools.cache(lambda: _kept_modes(own))
 
     def search(
         prior: CoefficientPrior | None = None, auxiliary: Auxiliary | None = None, afresh: bool = False
@@ -67,6 +67,15 @@ def mode_search(target: ModelTarget) -> Search:
         return [shape for shape in shapes if np.isfinite(shape.mean).all() and np.isfinite(shape.root).all()]
 
     return search
+
+
+def _kept_modes(target: GlmTarget) -> list[Mode]:
+    """The frames take these as found. Other temperatures may have other modes, so they start from scratch."""
+    frames = target.frames
+    frames.modes = functools.cache(frames.modes)  # type: ignore[method-assign]
+    found = frames.modes(1.0)
+    frames._starts = []
+    return found
 
 
 def _reported(fixed: GlmTarget, theta: Shape) -> Shape:

@@ -367,3 +367,26 @@ def test_any_two_levels_differ_by_the_binomials_prior():
     factors = np.linalg.inv(built("y ~ x", data, "multinomial").prior.root).reshape(3, 2, -1)
     for contrast in (factors[0], factors[2], factors[0] - factors[1]):
         assert_allclose(contrast @ contrast.T, binomial @ binomial.T, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        dict(formula="y ~ x + (1 | g)", family="binomial"),
+        dict(formula="grade ~ x", family="ordinal"),
+        dict(formula="grade ~ x", family="multinomial"),
+        dict(formula="count ~ 1", family="poisson", ziformula="~ x"),
+        dict(formula="z ~ 1", dispformula="~ x"),
+        dict(formula="y ~ x + z", family="binomial", beta_prior={"z": tp.prior_normal(0, 1)}),
+    ],
+    ids=["mixed", "ordinal", "multinomial", "zi", "disp", "named"],
+)
+def test_no_predictor_depends_on_a_columns_origin_or_units(call):
+    data, rng = skewed(n=400), np.random.default_rng(1)
+    data["grade"] = np.digitize(data.x + rng.logistic(size=400), [1, 3])
+    data["count"] = rng.poisson(4 * (1 - data.y))
+    first, second = (tp.tulpa(data=data.assign(x=x), **call) for x in (data.x, 1.7e9 + 86400 * data.x))
+    noise = np.hypot(first.log_evidence_mcse, second.log_evidence_mcse)
+    assert abs(first.log_evidence - second.log_evidence) < 6 * noise < 0.3
+    slopes = [fit.draws.filter(regex="x$") * unit for fit, unit in ((first, 1), (second, 86400))]
+    assert_allclose((slopes[0].mean() - slopes[1].mean()) / slopes[0].std(), 0, atol=0.25)
