@@ -1,5 +1,6 @@
 """Turn the tables that users have into one kind: a pandas DataFrame with text column names."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Mapping
@@ -121,6 +122,22 @@ def _with_every_digit(column: Any) -> Any:
     return column
 
 
+def _from_arrow(table: Any) -> pd.DataFrame:
+    """A column that pandas cannot hold stays as Arrow's objects, so only a formula that uses it fails."""
+    failure = sys.modules["pyarrow"].ArrowException
+    with contextlib.suppress(failure):
+        return table.to_pandas(integer_object_nulls=True)
+    odd = {}
+    for place, column in enumerate(table.columns):
+        try:
+            column.to_pandas()
+        except failure:
+            odd[place] = np.fromiter(column, object)
+    frame = table.select([place for place in range(table.num_columns) if place not in odd])
+    frame = frame.to_pandas(integer_object_nulls=True)
+    return frame.assign(**{table.column_names[place]: cells for place, cells in odd.items()})
+
+
 def _from_other_library(data: Any, argument: str) -> pd.DataFrame:
     with importing:
         import narwhals.stable.v1 as nw
@@ -139,7 +156,7 @@ def _from_other_library(data: Any, argument: str) -> pd.DataFrame:
             f"got {type(data).__name__}.{hint}"
         )
     if table.implementation.is_pyarrow():
-        return table.to_native().to_pandas(integer_object_nulls=True)
+        return _from_arrow(table.to_native())
     if not table.implementation.is_polars():
         return table.to_pandas()
     # Column by column, because polars' own conversion needs pyarrow and makes every Enum ordered.

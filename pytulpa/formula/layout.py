@@ -22,7 +22,7 @@ from pytulpa.memory import memory_limit, within_memory
 
 _BLOCK_CELLS = 1 << 21
 _FEWEST_BLOCK_ROWS = 2048
-_COPIES = 3  # of the model matrix, at a fit's peak
+_COPIES = 3  # of the model matrix: a Laplace fit peaks at 1.6, and samplers keep their own
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pytulpa.errors import InputError, TulpaWarning
+from pytulpa.errors import InputError, InputTypeError, TulpaWarning
 from pytulpa.formula import build_design, design_frame
 
 IDS = [10**17 + k for k in range(20)]
@@ -227,6 +227,10 @@ def test_columns_that_are_not_used_do_no_harm():
         {"x": [1, 2], "big": pl().Series([2**100, 1], dtype=pl().Int128), "b": [b"1", b"2"]}
     )
     assert design_frame("~ x", table).shape == (2, 2)
+    table = pa().table({"t": pa().array([1, 2], pa().time64("ns")), "x": [1, 2]})
+    assert design_frame("~ x", table).shape == (2, 2)
+    with pytest.raises(InputTypeError, match="'t' holds values of type"):
+        design_frame("~ t", table)
 
 
 def test_big_endian_columns():
