@@ -9,6 +9,7 @@ from pytulpa.errors import InputError, InputTypeError, suggestion
 from pytulpa.fit import Fit
 from pytulpa.inference.base import BACKENDS
 from pytulpa.inference.selection import read_mode, select
+from pytulpa.memory import within_memory
 from pytulpa.model.base import Model
 from pytulpa.model.build import build_model
 from pytulpa.model.integrability import require_proper_posterior
@@ -128,6 +129,7 @@ def tulpa(
     return fit_model(build_model(spec, data), mode, settings)
 
 
+@within_memory()
 def fit_model(model: Model, mode: str, control: Control) -> Fit:
     if getattr(control, "wbic", False) and model.why_no_likelihood:
         raise InputError(f"`control` has wbic=True. {model.why_no_likelihood}")

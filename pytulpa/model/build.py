@@ -15,6 +15,7 @@ from pytulpa.families.dispersion import Estimated, Held
 from pytulpa.families.scales import average
 from pytulpa.formula import as_frame, build_design
 from pytulpa.formula.design import Columns
+from pytulpa.memory import within_memory
 from pytulpa.model.base import distinct_names
 from pytulpa.model.block import Block, columns_of
 from pytulpa.model.centring import Centring
@@ -40,6 +41,7 @@ MOST_COEFFICIENTS = 5000
 PRIOR_ARGUMENTS = {"mu": "beta_prior", "zi": "zi_prior", "disp": "disp_prior"}
 
 
+@within_memory()
 def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
     _check_arguments(spec)
     family = resolve_family(

@@ -1,5 +1,6 @@
 """A model built from a formula."""
 
+import copy
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,9 +16,13 @@ from pytulpa.families.base import Auxiliary, Family, Rows
 from pytulpa.families.dispersion import Estimated
 from pytulpa.formula import Recipe
 from pytulpa.formula.design import Design
+from pytulpa.formula.evaluate import Evaluator
+from pytulpa.formula.needs import needed_index
+from pytulpa.formula.rows import read_counts
 from pytulpa.model.base import Model, ModelTarget, tabulate_priors
 from pytulpa.model.block import Block, columns_of
 from pytulpa.model.centring import Centring
+from pytulpa.model.estimability import inestimable
 from pytulpa.model.glm_target import GlmTarget
 from pytulpa.model.mixed.layout import RandomEffects, effects_of
 from pytulpa.model.mixed.target import MixedTarget
@@ -50,6 +55,26 @@ class RegressionModel(Model):
         *("y", "n_trials", "offset", "obs_weights", "omitted", "sigma_re_conditioned"),
         *("dispformula", "weights_type"),
     )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Of the user's table, a pickle holds only what the model uses, as a saved file does."""
+        state = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+        state["design"] = dataclasses.replace(self.design, index=needed_index(self.design.index))
+        state["recipe"] = dataclasses.replace(self.recipe, omitted=needed_index(self.recipe.omitted))
+        if len(self.data):  # a worker's copy has none
+            state["data"] = self.recipe.needed(self.data)
+            state["spec"] = dataclasses.replace(self.spec, **self.counts_by_row())
+        return state
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "RegressionModel":
+        """Unlike a pickle, a copy keeps the whole table."""
+        fields = dataclasses.fields(self)
+        return type(self)(**{each.name: copy.deepcopy(getattr(self, each.name), memo) for each in fields})
+
+    def counts_by_row(self) -> dict[str, Any]:
+        """`weights` and `n_trials`, where they were arrays or Series, as a number for each row of `data`."""
+        arrays = (name for name, number in self.recipe.other_counts.items() if number is None)
+        return read_counts(Evaluator(self.data), **{name: getattr(self.spec, name) for name in arrays})
 
     def field(self, name: str, means: pd.Series) -> Any:
         estimated = self.auxiliary.names == ("phi",)
@@ -251,6 +276,11 @@ class RegressionModel(Model):
                 raise InputError(
                     f"`newdata` has missing values in rows {listing(design.index[design.incomplete])}, "
                     "which therefore have no density. Drop those rows."
+                )
+            if (unknown := inestimable(self, design)).any():
+                raise InputError(
+                    f"The rows {listing(design.index[unknown])} of `newdata` cannot be estimated, so have no "
+                    "density: the fitted data have no such combination of predictors. Drop those rows."
                 )
             rows = self.weighting.read(self.family, design)
         predictor, aux = self.predictor(design), self.aux(draws)

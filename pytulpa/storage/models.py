@@ -2,18 +2,14 @@
 
 import dataclasses
 import itertools
-import numbers
 import warnings
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pytulpa.errors import InputTypeError, TulpaWarning, check_between
 from pytulpa.families.cutpoints import Cutpoints
 from pytulpa.families.dispersion import Estimated
-from pytulpa.formula.evaluate import Evaluator
-from pytulpa.formula.rows import read_counts
 from pytulpa.model.base import Model
 from pytulpa.model.build import build_model
 from pytulpa.model.custom import CustomModel
@@ -50,7 +46,7 @@ def pack_model(model: Model) -> dict[str, Any]:
         return {
             "kind": "regression",
             "call": _pack_call(model),
-            "data": pack_table(_used_columns(model)),
+            "data": pack_table(model.recipe.needed(model.data)),
             "omitted": pack_index(model.recipe.omitted),
             "fractional_repeats": model.weighting.fractional_repeats,
             "priors": _pack_priors(model),
@@ -93,26 +89,9 @@ def _pack_call(model: RegressionModel) -> dict[str, Any]:
     call = {key: getattr(model.spec, field) for key, field in CALL_FIELDS.items()}
     if not isinstance(call["family"], str):  # statsmodels' object may also have set the other two
         call |= {"family": model.family.name, "phi": model.auxiliary.held, "phi2": model.family.phi2}
-    by_row = {
-        name: call.pop(name)
-        for name in ("weights", "n_trials")
-        if not isinstance(call[name], str | numbers.Real | None)
-    }
-    arguments = {name: pack_argument(value) for name, value in call.items() if value is not None}
-    return arguments | read_counts(Evaluator(model.data), **by_row)
-
-
-def _used_columns(model: RegressionModel) -> pd.DataFrame:
-    """Other columns may be private. So may one that is only removed, as in ``. - id``: its gaps suffice."""
-    recipe, structure = model.recipe, model.recipe.structure
-    nodes = [*structure.variables().values(), *structure.grouping_variables().values(), structure.response]
-    nodes += [node for node in structure.removed_variables() if node.kind != "name"]
-    read = {name for node in nodes if node is not None for name in node.names()}
-    read.update(recipe.count_columns.values())
-    table = model.data[list(recipe.variables)].copy(deep=False)
-    for name in set(recipe.variables) - read:
-        table[name] = np.where(table[name].isna(), np.nan, 0.0)
-    return table
+    by_row = model.counts_by_row()
+    others = {name: value for name, value in call.items() if value is not None and name not in by_row}
+    return {name: pack_argument(value) for name, value in others.items()} | by_row
 
 
 def _pack_priors(model: RegressionModel) -> dict[str, Any]:

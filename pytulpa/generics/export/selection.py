@@ -93,6 +93,5 @@ def cases_at(model: RegressionModel, rows: Ints) -> Cases:
     """Some of the fitted rows, which may repeat, with their own groups and trials."""
     if np.array_equal(rows, np.arange(len(model.rows.y))):
         return Cases.of(model)
-    table, trials = model.data[list(model.recipe.variables)], model.rows.trials
-    table = table.iloc[model.recipe.kept[rows]]
-    return Cases.of(model, table, n_trials=1 if trials is None else trials[rows])
+    table, size = model.data[list(model.recipe.variables)].iloc[model.recipe.kept[rows]], model.rows.size
+    return Cases(model, Cases.of(model, table).design, True, None if size is None else size[rows])

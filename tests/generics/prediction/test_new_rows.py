@@ -35,6 +35,8 @@ def test_an_empty_cell_has_no_prediction(terms, cell):
     assert nan_rows(lambda: fit.predict(CELLS, se_fit=True).T) == [cell]
     assert nan_rows(lambda: fit.posterior_linpred(CELLS)) == [cell]
     assert nan_rows(lambda: fit.posterior_predict(CELLS)) == [cell]
+    with pytest.raises(pt.InputError, match=f"rows {cell} of `newdata` cannot be estimated"):
+        fit.pointwise_loglik(newdata=CELLS.assign(y=1))
     assert fit.predict(CELLS.drop(cell)).notna().all() and fit.model_matrix(CELLS).notna().all(axis=None)
 
 
