@@ -1,12 +1,17 @@
 """Refusals of work that does not fit in memory."""
 
 import contextlib
+import functools
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 from pytulpa.errors import InputError
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -30,10 +35,14 @@ def out_of_memory(error: MemoryError) -> InputError:
     )
 
 
-@contextlib.contextmanager
-def within_memory() -> Iterator[None]:
-    """Raise `out_of_memory` in place of a MemoryError. It also serves as a decorator."""
-    try:
-        yield
-    except MemoryError as error:
-        raise out_of_memory(error) from None
+def within_memory(function: Callable[P, R]) -> Callable[P, R]:
+    """Make a function raise `out_of_memory` in place of a MemoryError."""
+
+    @functools.wraps(function)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return function(*args, **kwargs)
+        except MemoryError as error:
+            raise out_of_memory(error) from None
+
+    return guarded

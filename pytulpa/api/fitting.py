@@ -129,7 +129,7 @@ def tulpa(
     return fit_model(build_model(spec, data), mode, settings)
 
 
-@within_memory()
+@within_memory
 def fit_model(model: Model, mode: str, control: Control) -> Fit:
     if getattr(control, "wbic", False) and model.why_no_likelihood:
         raise InputError(f"`control` has wbic=True. {model.why_no_likelihood}")

@@ -43,7 +43,7 @@ class Layout:
     terms: tuple[tuple[Part, ...], ...]
     offsets: tuple[str, ...]
 
-    @within_memory()
+    @within_memory
     def matrix(self, values: Mapping[str, Value], index: pd.Index) -> Floats:
         """Build the columns from variables whose factors have their training levels."""
         rows, width = len(index), len(self.names)

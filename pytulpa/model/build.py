@@ -41,7 +41,7 @@ MOST_COEFFICIENTS = 5000
 PRIOR_ARGUMENTS = {"mu": "beta_prior", "zi": "zi_prior", "disp": "disp_prior"}
 
 
-@within_memory()
+@within_memory
 def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
     _check_arguments(spec)
     family = resolve_family(

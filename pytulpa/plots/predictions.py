@@ -60,6 +60,8 @@ class Sweep:
         else:
             grid = np.linspace(distinct[0], distinct[-1], _GRID)
             values = pd.Series(_dates(grid) if value.kind == "date" else grid)
+            if value.zone is not None:  # plain dates would be read on the column's own clock
+                values = values.dt.tz_localize("UTC")
         return cls(
             values, *((_dates(grid), _dates(value.data)) if value.kind == "date" else (grid, value.data))
         )

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pytulpa as pt
+from pytulpa.formula import build_design
 from pytulpa.model.estimability import NullSpace
+from pytulpa.plots.predictions import Sweep
 
 CELLS = pd.DataFrame({"a": list("ppqq"), "b": list("uvuv")})
 
@@ -136,3 +138,10 @@ def test_update_keeps_an_array_only_with_its_own_rows(argument, column):
         by_label.update(data=turned),
     ):
         assert_allclose(again.coef(), by_place.coef())
+
+
+def test_a_plot_tries_the_moments_that_its_axis_shows():
+    hours = pd.Series(pd.date_range("2024-01-01", periods=24, freq="h", tz="Asia/Tokyo"))
+    _, recipe = build_design("~ 0 + t", {"t": hours})
+    ends = recipe.apply({"t": Sweep.of(hours, coded=False).values.iloc[[0, -1]]}).fixed.matrix
+    assert_allclose(ends, recipe.apply({"t": hours.iloc[[0, -1]]}).fixed.matrix, rtol=1e-12)
