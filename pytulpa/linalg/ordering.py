@@ -1,0 +1,69 @@
+"""The order of a sparse elimination: rounds of unknowns that share no entry, and so can go all at once.
+
+Nested factors take one round each, innermost first, with no fill. A chain is halved in each round, as in
+cyclic reduction. What is left once rounds stop paying is treated as dense.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from pytulpa.arrays import Bools, Ints
+
+_NEIGHBOURS_A_PIVOT = 3  # a round with fewer pivots than a third of their degree is as good as dense
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    pivots: Ints
+    columns: Ints  # with `rows`, the factor's entries below the pivots
+    rows: Ints
+
+
+def eliminate(first: Ints, second: Ints, priority: Ints) -> list[Round]:
+    """Order the graph with these edges. Unknowns of lower `priority` go first, then those of lower degree."""
+    count, rounds = len(priority), []
+    left = np.ones(count, bool)
+    tail, head = _both_ways(first[first != second], second[first != second], count)
+    shuffle = np.random.default_rng(0).permutation(count) if len(tail) else np.arange(count)
+    while left.any():
+        degree = np.bincount(tail, minlength=count)
+        chosen = _independent_set(tail, head, left, np.argsort(np.lexsort((shuffle, degree, priority))))
+        if _NEIGHBOURS_A_PIVOT * chosen.sum() < degree[chosen].mean():
+            break
+        out, kept = chosen[tail], ~(chosen[tail] | chosen[head])
+        rounds.append(Round(np.flatnonzero(chosen), tail[out], head[out]))
+        left &= ~chosen
+        if degree[chosen].max() < 2:
+            tail, head = tail[kept], head[kept]
+            continue
+        star, rest = (_graph(tail[which], head[which], count) for which in (out, kept))
+        filled = (star.T @ star + rest).tocoo()
+        tail, head = (ends[filled.row != filled.col].astype(np.intp) for ends in (filled.row, filled.col))
+    return rounds
+
+
+def _graph(tail: Ints, head: Ints, count: int) -> "scipy.sparse.csr_array":
+    return scipy.sparse.csr_array((np.ones(len(tail), bool), (tail, head)), (count, count))
+
+
+def _both_ways(first: Ints, second: Ints, count: int) -> tuple[Ints, Ints]:
+    if not len(first):
+        return first, second
+    edges = _graph(np.append(first, second), np.append(second, first), count).tocoo()
+    return edges.row.astype(np.intp), edges.col.astype(np.intp)
+
+
+def _independent_set(tail: Ints, head: Ints, left: Bools, rank: Ints) -> Bools:
+    """Luby's algorithm: take each unknown that outranks its neighbours, strike those out, and repeat."""
+    chosen, open_ = np.zeros(len(left), bool), left.copy()
+    while open_.any():
+        winners = open_.copy()
+        winners[tail[rank[head] < rank[tail]]] = False
+        chosen |= winners
+        open_ &= ~winners
+        open_[head[winners[tail]]] = False
+        live = open_[tail] & open_[head]
+        tail, head = tail[live], head[live]
+    return chosen
