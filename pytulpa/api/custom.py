@@ -71,7 +71,7 @@ def tulpa_smc_fit(
                 f"`wbic=True` needs temperature 1 / log({model.n_obs}) = {beta:.4f}, but `bridge_end` stops "
                 f"the run at {end:.4f}. Raise `bridge_end`."
             )
-    inference = infer_by_smc(model, settings, end)
+    inference = infer_by_smc(model, settings, model.target(), end)
     with np.errstate(all="ignore"):
         model.target().check_surroundings(inference.sample)
     return Fit(model, inference, "smc", "smc", "A custom likelihood runs under the SMC")

@@ -136,8 +136,8 @@ def fit_model(model: Model, mode: str, control: Control) -> Fit:
     require_proper_posterior(model)
     with thread_pool(control.n_threads):
         model, target = yield_to_data(model)
-    selection = select(model, mode, control, target)
-    inference = selection.backend.run(model, selection.control)
+    selection = select(mode, control, target)
+    inference = selection.backend.run(model, selection.control, target)
     if model.why_no_likelihood:
         inference = dataclasses.replace(inference, log_evidence=math.nan, log_evidence_mcse=math.nan)
     return Fit(model, inference, selection.backend.name, mode, selection.reason)

@@ -168,7 +168,6 @@ class Family(ABC):
     links: ClassVar[tuple[str, ...]]  # the default first
     concave_links: ClassVar[tuple[str, ...]] = ()  # those with which it is `log_concave`
     categorical: ClassVar[bool] = False  # y is a level's code, and `mean` gives each level's probability
-    takes_groups: ClassVar[bool] = True  # whether random effects are allowed
     absorbs_intercept: ClassVar[bool] = False  # cutpoints stand in for the main predictor's constant
 
     @property

@@ -35,7 +35,6 @@ def indicators_of(rows: Rows, levels: int) -> Floats:
 
 class Categorical(Family):
     categorical = True
-    takes_groups = False
 
     @property
     def fitted_levels(self) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pytulpa.arrays import Floats
-from pytulpa.model.base import Model
+from pytulpa.model.base import Model, ModelTarget
 from pytulpa.samplers.control import Control
 
 
@@ -58,11 +58,13 @@ class Inference(ABC):
 class Backend:
     name: str
     control: type[Control]
-    run: Callable[[Model, Any], Inference]
+    run: Callable[[Model, Any, ModelTarget], Inference]
 
 
 BACKENDS: dict[str, Backend] = {}
 
 
-def register_backend(name: str, control: type[Control], run: Callable[[Model, Any], Inference]) -> None:
+def register_backend(
+    name: str, control: type[Control], run: Callable[[Model, Any, ModelTarget], Inference]
+) -> None:
     BACKENDS[name] = Backend(name, control, run)

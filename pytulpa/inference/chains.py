@@ -9,8 +9,7 @@ import numpy as np
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.criteria import chain_diagnostics
 from pytulpa.inference.base import Inference, register_backend
-from pytulpa.model.base import Model
-from pytulpa.model.glm_target import GlmTarget
+from pytulpa.model.base import Model, ModelTarget
 from pytulpa.samplers.chains import transitions
 from pytulpa.samplers.chains.control import ChainControl, EssControl, HmcControl, ImhControl, MalaControl
 from pytulpa.samplers.chains.convergence import Convergence
@@ -113,14 +112,11 @@ class ChainInference(Inference):
 
 
 def infer_by_chains(
-    kernel: type[transitions.Transition], model: Model, control: ChainControl
+    kernel: type[transitions.Transition], model: Model, control: ChainControl, target: ModelTarget
 ) -> ChainInference:
     with thread_pool(control.n_threads), np.errstate(all="ignore"):
-        target = model.target()
         run = run_chains(target, kernel, control, target.report)
-        # The density is that of the coefficients as reported, not in the sampler's basis.
-        change = target.basis.log_det if isinstance(target, GlmTarget) else 0.0
-        return ChainInference.of(run, control, target.log_prior(run.theta) - change)
+        return ChainInference.of(run, control, target.log_prior(run.theta) + target.log_jacobian(run.theta))
 
 
 for _name, _control, _kernel in (

@@ -15,24 +15,23 @@ from pytulpa.arrays import Floats
 from pytulpa.criteria import Psis, tulpa_psis
 from pytulpa.criteria.pareto import HIGH_K
 from pytulpa.errors import SamplerError, check_between, warn
-from pytulpa.inference.approximations import approximate
 from pytulpa.inference.base import Inference, register_backend
 from pytulpa.model.base import Model, ModelTarget
 from pytulpa.progress import Progress
 from pytulpa.samplers.advice import FOREIGN_KEYS
+from pytulpa.samplers.approximation import Approximation
 from pytulpa.samplers.control import Control
-from pytulpa.samplers.frame import Frame
 from pytulpa.threads import slices, thread_pool
 
-_DRAWS, _SEED = 1000, 0  # of the draws behind predictions and criteria
-_MOST_BATCHES = 20
+_DRAWS = 1000  # behind predictions and criteria
+_MOST_BATCHES, _NUDGE = 20, 0.1
 _EVEN_WEIGHTS = 0.9  # k is blind to scale, so it can be high for weights that hardly vary
-_NO_DRAWS = "The Laplace approximation is deterministic, and samples nothing."
+_NO_DRAWS = "The Laplace approximation runs no chains."
 
 
 @dataclass(frozen=True, kw_only=True)
 class LaplaceControl(Control):
-    """Settings for ``mode="laplace"``, besides `verbose` and `n_threads`. It takes no seed.
+    """Settings for ``mode="laplace"``, besides `verbose` and `n_threads`. `seed` is 0 unless given.
 
     Attributes
     ----------
@@ -48,13 +47,13 @@ class LaplaceControl(Control):
     100
     """
 
-    seed: ClassVar[int] = _SEED  # type: ignore[misc]
+    seed: int | None = 0
     max_iter: int = 100
     tol: float = 1e-6
 
     advice: ClassVar[Mapping[str, str]] = {
         **FOREIGN_KEYS,
-        **dict.fromkeys(("seed", "n_iter", "warmup", "n_warmup", "n_chains", "n_draws", "thin"), _NO_DRAWS),
+        **dict.fromkeys(("n_iter", "warmup", "n_warmup", "n_chains", "n_draws", "thin"), _NO_DRAWS),
     }
 
     def __post_init__(self) -> None:
@@ -71,7 +70,9 @@ class LaplaceInference(Inference):
     model: Model = field(repr=False)  # to weigh the sample, which waits until someone asks
     peak: Floats
     fixed_covariance: Floats
-    log_proposal: Floats  # the approximation's log density of theta, at each row of `sample`
+    log_proposal: (
+        Floats  # the approximation's log density, on the scale of `log_jacobian`, at each row of `sample`
+    )
     mass_elsewhere: float
 
     tier = 2
@@ -100,7 +101,7 @@ class LaplaceInference(Inference):
             target = self.model.target()
             for part in slices(len(ratios), 128):
                 theta = target.locate(self.sample[part])
-                ratios[part] += target.log_prior(theta) + target.log_lik(theta)
+                ratios[part] += target.log_prior(theta) + target.log_lik(theta) + target.log_jacobian(theta)
                 progress.update(part.stop / len(ratios))
         return np.where(np.isfinite(ratios), ratios, -np.inf)
 
@@ -158,20 +159,21 @@ class LaplaceInference(Inference):
         }
 
 
-def infer_by_laplace(
-    model: Model, control: LaplaceControl, target: ModelTarget | None = None
-) -> LaplaceInference:
+def infer_by_laplace(model: Model, control: LaplaceControl, target: ModelTarget) -> LaplaceInference:
     with thread_pool(control.n_threads), np.errstate(all="ignore"):
-        target = target or model.target()
-        found = approximate(target, control.tol, control.max_iter)
+        found = target.approximation(control.tol, control.max_iter)
         if not found.converged:
             raise SamplerError(
                 f"Newton's method found no mode within `max_iter` = {control.max_iter} steps. Raise "
                 'that, or use mode="smc", which also copes where the peak is on a boundary or does not exist.'
             )
-        theta, log_proposal = draw_from_frame(target, found.frame, np.random.default_rng(_SEED))
+        theta, log_proposal = draw_inside(target, found, np.random.default_rng(control.seed))
         sample = target.report(theta)
-        peak = target.report(found.frame.forward(np.zeros((1, target.dim)))[0])[0]
+        log_proposal += target.log_jacobian(theta)
+        peak = target.report(found.peak[None])[0]
+        # The fixed effects are linear in theta, or so nearly that a short step gives their slope.
+        ahead, behind = (target.report_fixed(found.peak + step * found.root) for step in (_NUDGE, -_NUDGE))
+        loadings = (ahead - behind)[:, : model.n_fixed] / (2 * _NUDGE)
     if not np.isfinite(sample).all():
         raise SamplerError('The posterior is too flat at its mode for a normal to fit it. Use mode="smc".')
     if found.mass_elsewhere > 0.01:
@@ -181,31 +183,26 @@ def infer_by_laplace(
         )
     if control.verbose:
         print(f"Laplace: mode found in {target.dim} dimensions", file=sys.stderr)
-    covariance = found.covariance
-    if covariance is None:
-        covariance = np.atleast_2d(np.cov(sample[:, : model.n_fixed], rowvar=False))
     return LaplaceInference(
         control=control,
         model=model,
         sample=sample,
         log_evidence=found.log_evidence if model.proper else math.nan,
         peak=peak,
-        fixed_covariance=covariance,
+        fixed_covariance=loadings.T @ loadings,
         log_proposal=log_proposal,
         mass_elsewhere=found.mass_elsewhere,
     )
 
 
-def draw_from_frame(target: ModelTarget, frame: Frame, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def draw_inside(target: ModelTarget, found: Approximation, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Draws in mirrored pairs, kept inside the link's domain, and their log density."""
     points, densities = [], []
     for _ in range(_MOST_BATCHES):
-        half = rng.standard_normal((_DRAWS // 2, target.dim))
-        z = np.concatenate([half, -half])
-        theta, log_det = frame.forward(z)
+        theta, log_density = found.draw(rng, _DRAWS)
         inside = slice(None) if target.smooth else np.isfinite(target.log_lik(theta))
         points.append(theta[inside])
-        densities.append((-(np.vecdot(z, z) + target.dim * math.log(2 * math.pi)) / 2 - log_det)[inside])
+        densities.append(log_density[inside])
         if (kept := sum(map(len, points))) >= _DRAWS:
             share = kept / (_DRAWS * len(points))
             return np.concatenate(points)[:_DRAWS], np.concatenate(densities)[:_DRAWS] - math.log(share)

@@ -1,25 +1,23 @@
 """From `mode` and `control` to the backend that runs, and the reason for it."""
 
-import dataclasses
-import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pytulpa.errors import InputError, check_choice
-from pytulpa.inference.base import BACKENDS, Backend, Inference
+from pytulpa.errors import InputError, SamplerError, check_choice
+from pytulpa.inference.base import BACKENDS, Backend
 from pytulpa.inference.laplace import LaplaceControl
-from pytulpa.model.base import Model
-from pytulpa.model.mixed.target import MixedTarget
+from pytulpa.model.base import ModelTarget
 from pytulpa.samplers.control import Control
 from pytulpa.samplers.smc import SmcControl
-from pytulpa.samplers.target import Target
+from pytulpa.samplers.weights import effective_share
 from pytulpa.threads import thread_pool
 
-_LONGEST_SECONDS = 600
-_MOST_DIMENSIONS, _BYTES_A_COORDINATE = 12_000, 220
+# Estimates of the default SMC's needs on one core. No clock is read, so the choice repeats.
+_LONGEST_SECONDS, _PASSES = 600, 8
+_MOST_GIGABYTES, _BYTES_A_COORDINATE = 4, 48
+_CHECKED_DRAWS, _MOST_WEIGHT_VARIANCE = 200, 0.015  # which keeps that mass between 92% and 98%
 _SMC_KEYS = [key for key in vars(SmcControl()) if key not in vars(Control())]
 _FIRST_CHOICE = {"auto": "smc", "exact": "smc", "structured": "laplace"}
 # R's modes that pytulpa lacks, and the nearest that it has.
@@ -45,45 +43,38 @@ def read_mode(mode: Any, control: Any) -> Control:
     return BACKENDS[_FIRST_CHOICE.get(mode, mode)].control.read(control, mode)
 
 
-def select(model: Model, mode: str, control: Control, target: Target) -> Selection:
+def select(mode: str, control: Control, target: ModelTarget) -> Selection:
     if mode == "structured":
-        return Selection(_given("laplace", target), control, "Laplace is the structured approximation")
+        return Selection(BACKENDS["laplace"], control, "Laplace is the structured approximation")
     if mode in BACKENDS:
-        backend = _given(mode, target) if mode in _FIRST_CHOICE.values() else BACKENDS[mode]
-        return Selection(backend, control, f"User-specified backend: {mode}")
+        return Selection(BACKENDS[mode], control, f"User-specified backend: {mode}")
     changed = [key for key in _SMC_KEYS if getattr(control, key) != getattr(SmcControl(), key)]
-    if mode == "exact" or changed:
-        because = f"`{changed[0]}` asks for the SMC, which" if changed else "SMC"
-        return Selection(_given("smc", target), control, f"{because} is exact and gives the evidence")
+    because = f"`{changed[0]}` asks for the SMC, which" if changed else "SMC"
+    exact = Selection(BACKENDS["smc"], control, f"{because} is exact and gives the evidence")
+    n_particles = SmcControl().n_particles
+    gigabytes = 1e-9 * _BYTES_A_COORDINATE * n_particles * target.dim
+    seconds = n_particles * _PASSES * (target.cost + 1e-7 * target.dim)
+    if mode == "exact" or changed or (gigabytes <= _MOST_GIGABYTES and seconds <= _LONGEST_SECONDS):
+        return exact
+    need = f"{gigabytes:.0f} GB of memory" if gigabytes > _MOST_GIGABYTES else f"{seconds / 60:.0f} minutes"
+    quick = LaplaceControl(seed=control.seed, verbose=control.verbose, n_threads=control.n_threads)
     with thread_pool(control.n_threads), np.errstate(all="ignore"):
-        obstacle = _obstacle(target, model.n_rows)
-    if obstacle is None:
-        return Selection(_given("smc", target), control, "SMC is exact and gives the evidence")
-    return Selection(
-        _given("laplace", target),
-        LaplaceControl(verbose=control.verbose, n_threads=control.n_threads),
-        f'the SMC might take {obstacle}, so this is an approximation; mode="smc" is exact',
-    )
+        passes = _is_close(target, quick)
+    if passes:
+        reason = f'the SMC might take {need}, so this is an approximation, which passed a check; mode="smc" is exact'
+        return Selection(BACKENDS["laplace"], quick, reason)
+    if gigabytes > _MOST_GIGABYTES:
+        raise SamplerError(
+            f"The SMC might take {need}, and Laplace's approximation could not be shown to be close. Pass "
+            'mode="smc" to spend that, perhaps with fewer `n_particles`, or mode="laplace" to take it unchecked.'
+        )
+    return exact
 
 
-def _obstacle(target: Target, n_rows: int) -> str | None:
-    """What the default SMC would need too much of, if anything."""
-    if target.dim > _MOST_DIMENSIONS:
-        return f"{1e-9 * _BYTES_A_COORDINATE * SmcControl().n_particles * target.dim:.0f} GB of memory"
-    seconds = smc_seconds(target, n_rows)
-    return f"{seconds / 60:.0f} minutes" if seconds > _LONGEST_SECONDS else None
-
-
-def smc_seconds(target: Target, n_rows: int) -> float:
-    """Roughly how long the default SMC takes on one core. No clock is read, so the choice repeats."""
-    if isinstance(target, MixedTarget):
-        return target.smc_seconds(SmcControl().n_particles)
-    # A posterior is close to normal, and a few passes serve, where the rows far outnumber dim squared.
-    passes = 8 + 200 * min(target.dim**2 / (5 * n_rows), 1)
-    return SmcControl().n_particles * passes * (target.cost + 1e-7 * target.dim)
-
-
-def _given(name: str, target: Target) -> Backend:
-    """The backend, with the target that has been built already."""
-    run: Callable[..., Inference] = BACKENDS[name].run
-    return dataclasses.replace(BACKENDS[name], run=functools.partial(run, target=target))
+def _is_close(target: ModelTarget, control: LaplaceControl) -> bool:
+    """By Cauchy-Schwarz, weights of variance v move the mass of any 95% interval by at most sqrt(0.0475 v)."""
+    found = target.approximation(control.tol, control.max_iter)
+    theta, log_density = found.draw(np.random.default_rng(control.seed), _CHECKED_DRAWS)
+    log_weights = np.fmax(target.log_prior(theta) + target.log_lik(theta) - log_density, -np.inf)
+    close = effective_share(log_weights) > 1 / (1 + _MOST_WEIGHT_VARIANCE)
+    return close and found.converged and found.mass_elsewhere < 0.01

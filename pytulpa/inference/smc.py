@@ -55,24 +55,21 @@ class SmcInference(Inference):
         return lines
 
 
-def infer_by_smc(
-    model: Model, control: SmcControl, end: float = 1.0, target: ModelTarget | None = None
-) -> SmcInference:
+def infer_by_smc(model: Model, control: SmcControl, target: ModelTarget, end: float = 1.0) -> SmcInference:
     """Temper up to `end`, recording at WBIC's temperature on the way if `control` asks for that."""
     stops = sorted({wbic_temperature(model.n_obs), end} if control.wbic else {end})
     with thread_pool(control.n_threads), np.errstate(all="ignore"):
-        own = target or model.target()
-        run = run_smc(own, stops, control, lambda theta: model.fixed_log_prior_at(own, theta))
+        run = run_smc(target, stops, control, lambda theta: model.fixed_log_prior_at(target, theta))
         first, last = run.records[0], run.records[-1]
         tempered = None
         if control.wbic:
             wbic = Estimate(-float(first.log_lik.mean()), first.draws_log_lik_mcse)
-            tempered = Tempered(first.temperature, own.report(first.theta), wbic, first.var_log_lik)
+            tempered = Tempered(first.temperature, target.report(first.theta), wbic, first.var_log_lik)
         evidence = last.log_evidence if model.proper else Estimate(math.nan, math.nan)
         assert last.statistic is not None
         return SmcInference(
             control=control,
-            sample=own.report(last.theta),
+            sample=target.report(last.theta),
             log_evidence=evidence.value,
             log_evidence_mcse=evidence.mcse,
             temperature=end,

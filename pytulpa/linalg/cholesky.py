@@ -135,6 +135,7 @@ class Cholesky:
     def solve(self, gradient: Floats) -> Floats:
         return self.colour(self.pull_back(gradient))
 
-    def border_factor(self) -> Floats:
-        """L's last block, (border, border, batch): the factor of the border's marginal precision."""
-        return self._border
+    def last_block(self, size: int) -> Floats:
+        """Of L, (size, size, batch): the factor of the marginal precision of the last `size` dense unknowns."""
+        start = self.pattern.n_border - size
+        return self._border[start:, start:]

@@ -128,8 +128,8 @@ class Pattern:
         low = np.concatenate([np.arange(n), columns, flat // max(b, 1), n + np.arange(b * b) % max(b, 1)])
         high = np.concatenate([np.arange(n), rows, n + flat % max(b, 1), n + np.arange(b * b) // max(b, 1)])
         first, second = self.order[low], self.order[high]
-        product = summing(first, self.size, 1.0 * (low <= high)) @ (entries * x[second])
-        product += summing(second, self.size, 1.0 * (low < high)) @ (entries * x[first])
+        product = add_rows(summing(first, self.size, 1.0 * (low <= high)), entries * x[second])
+        product += add_rows(summing(second, self.size, 1.0 * (low < high)), entries * x[first])
         return product, (product * x).sum(axis=0)
 
     @property

@@ -27,6 +27,7 @@ def cholesky(matrices: Floats) -> tuple[Floats, Bools]:
             positive[number] = not failed and np.isfinite(factor[-1, -1])
             factors[:, :, number] = factor if positive[number] else _reflected(matrices[:, :, number])
         return factors, positive
+    original = matrices.copy()
     for j in range(len(matrices)):
         column, floor = matrices[j:, j], _ROUNDING * np.abs(matrices[j, j]) + 1e-300
         if j:
@@ -35,6 +36,11 @@ def cholesky(matrices: Floats) -> tuple[Floats, Bools]:
         positive &= column[0] > 0
         column[0] = np.sqrt(np.maximum(np.abs(column[0]), floor))
         column[1:] /= column[0]
+    if (
+        matrices.ndim == 3
+    ):  # the same repair for any size of batch, so that a factor depends on its matrix alone
+        for number in np.flatnonzero(~positive):
+            matrices[:, :, number] = _reflected(original[:, :, number])
     return matrices, positive
 
 

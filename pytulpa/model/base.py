@@ -9,6 +9,8 @@ import pandas as pd
 
 from pytulpa.arrays import Floats
 from pytulpa.criteria import LogLik
+from pytulpa.errors import InputError
+from pytulpa.samplers.approximation import Approximation
 from pytulpa.samplers.target import Target
 
 
@@ -26,6 +28,17 @@ class ModelTarget(Target):
     @abstractmethod
     def locate(self, draws: Floats) -> Floats:
         """The inverse of `report`."""
+
+    def log_jacobian(self, theta: Floats) -> Floats:
+        """What a log density of theta gains on the scale that fits report densities on.
+
+        That is the raw columns' coefficients, each other parameter unconstrained, and standardised effects.
+        """
+        return np.zeros(len(theta))
+
+    def approximation(self, tol: float, max_iter: int) -> Approximation:
+        """Laplace's. Climb until under `tol` nats remain, in at most `max_iter` steps."""
+        raise InputError('This model has no mode that a normal can be fitted at. Use mode="smc".')
 
 
 class Model(ABC):

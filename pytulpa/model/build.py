@@ -15,16 +15,16 @@ from pytulpa.families.dispersion import Estimated, Held
 from pytulpa.families.scales import average
 from pytulpa.formula import as_frame, build_design
 from pytulpa.formula.design import Columns
+from pytulpa.linalg.geometry import Geometry
 from pytulpa.memory import within_memory
 from pytulpa.model.base import distinct_names
 from pytulpa.model.block import Block, columns_of
 from pytulpa.model.centring import Centring
 from pytulpa.model.default_prior import default_prior, for_levels
-from pytulpa.model.geometry import Geometry
-from pytulpa.model.mixed.arguments import random_terms
-from pytulpa.model.mixed.layout import RandomEffects
 from pytulpa.model.regression import RegressionModel
 from pytulpa.model.spec import ModelSpec
+from pytulpa.model.terms.arguments import random_terms
+from pytulpa.model.terms.layout import RandomEffects
 from pytulpa.model.weights import check_weights_type, weighting_of
 from pytulpa.priors import Prior
 from pytulpa.priors.coefficients import CoefficientPrior
@@ -75,7 +75,7 @@ def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
     predictors = family.predictors(rows, design.fixed.offset)
     _check_size(sum(len(columns_of(predictor, design).names) for predictor in predictors))
     random = RandomEffects(
-        random_terms(design.groups, family, predictors[0].scale, rows.weights, spec.re_prior, spec.sigma_re)
+        random_terms(design.groups, predictors, rows.weights, spec.re_prior, spec.sigma_re)
     )
     blocks, priors, centring = [], [], None
     with thread_pool(1):

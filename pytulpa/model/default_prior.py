@@ -6,7 +6,7 @@ import numpy as np
 
 from pytulpa.arrays import Floats, qr_root
 from pytulpa.families.base import Predictor
-from pytulpa.model.geometry import Geometry
+from pytulpa.linalg.geometry import Geometry
 from pytulpa.priors.coefficients import NORMAL, CoefficientPrior
 
 WIDTH = 2.5  # prior SDs, in units of the predictor's natural scale

@@ -15,8 +15,8 @@ import numpy as np
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.families.base import Family
 from pytulpa.formula.design import Design
+from pytulpa.linalg.geometry import Geometry
 from pytulpa.model.block import Block
-from pytulpa.model.geometry import Geometry
 from pytulpa.threads import thread_pool
 
 _TOLERANCE = 1e-9  # of the terms that should cancel; a hundred times that at which columns count as aliased

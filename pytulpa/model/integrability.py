@@ -9,9 +9,9 @@ import numpy as np
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.errors import InputError, listing
 from pytulpa.families.base import Rows
+from pytulpa.likelihood.predictor import LinearPredictor
+from pytulpa.linalg.geometry import Geometry
 from pytulpa.model.base import Model
-from pytulpa.model.geometry import Geometry
-from pytulpa.model.predictor import LinearPredictor
 from pytulpa.model.recession import free_directions
 from pytulpa.model.regression import RegressionModel
 from pytulpa.priors import Unconstrained

@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from pytulpa.arrays import Floats, qr_root
-from pytulpa.model.geometry import aliased_columns
+from pytulpa.linalg.geometry import aliased_columns
 
 _NEWTON_STEPS = 20
 _WORST_CONDITION = 1e10

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pytulpa.approximation.latent_prior import LatentPrior
 from pytulpa.arrays import Floats, Ints
 from pytulpa.criteria import LogLik, tulpa_loglik
 from pytulpa.errors import InputError, listing
@@ -19,15 +20,14 @@ from pytulpa.formula.design import Design
 from pytulpa.formula.evaluate import Evaluator
 from pytulpa.formula.needs import needed_index
 from pytulpa.formula.rows import read_counts
-from pytulpa.model.base import Model, ModelTarget, tabulate_priors
+from pytulpa.likelihood.predictor import LinearPredictor
+from pytulpa.model.base import Model, tabulate_priors
 from pytulpa.model.block import Block, columns_of
 from pytulpa.model.centring import Centring
 from pytulpa.model.estimability import inestimable
-from pytulpa.model.glm_target import GlmTarget
-from pytulpa.model.mixed.layout import RandomEffects, effects_of
-from pytulpa.model.mixed.target import MixedTarget
-from pytulpa.model.predictor import LinearPredictor
 from pytulpa.model.spec import ModelSpec
+from pytulpa.model.target import RegressionTarget, build_joint
+from pytulpa.model.terms.layout import RandomEffects
 from pytulpa.model.weights import Weighting
 from pytulpa.priors.coefficients import CoefficientPrior
 
@@ -113,7 +113,7 @@ class RegressionModel(Model):
                 self.weighting.type == "sampling"
             )
         if self.random:
-            counts = {term.label: len(term.levels) for term in self.random.terms}
+            counts = {term.factor: len(term.levels) for term in self.random.terms}
             lines["groups"] = ", ".join(f"{label} ({count})" for label, count in counts.items())
         if len(self.recipe.omitted):
             lines["omitted"] = f"{len(self.recipe.omitted)} rows with missing values"
@@ -225,7 +225,7 @@ class RegressionModel(Model):
         design = design or self.design
         offsets = tuple(columns_of(block.predictor, design).offset for block in self.blocks)
         matrices = tuple(block.matrix(design) for block in self.blocks)
-        return LinearPredictor(matrices, offsets, *effects_of(design.groups if groups else ()))
+        return LinearPredictor(matrices, offsets, *(self.random.design(design.groups) if groups else ()))
 
     def coefficients(
         self,
@@ -259,14 +259,14 @@ class RegressionModel(Model):
             self, prior=prior, centring=dataclasses.replace(self.centring, phi=auxiliary)
         )
 
-    def target(self) -> ModelTarget:
-        own = self.sampled
-        fixed = GlmTarget.build(
-            own.family, own.predictor(groups=False), own.rows, own.blocks, own.prior, own.auxiliary
+    def target(self) -> RegressionTarget:
+        own, latent = self.sampled, LatentPrior(self.random.terms)
+        effects, count = self.random.design(self.design.groups, sampled=True)
+        predictor = dataclasses.replace(own.predictor(groups=False), effects=effects, n_effects=count)
+        joint = build_joint(own.family, predictor, own.rows, own.blocks, own.prior, own.auxiliary, latent)
+        return RegressionTarget(
+            joint, self.random, own.blocks[0].centre, (self.from_sampled, self.to_sampled)
         )
-        if self.centring is not None:
-            fixed = dataclasses.replace(fixed, recoding=(self.from_sampled, self.to_sampled))
-        return MixedTarget.build(fixed, own.random, own.predictor(), own.rows) if own.random else fixed
 
     def loglik(self, draws: Floats, newdata: Any = None) -> LogLik:
         design, rows = self.design, self.rows

@@ -13,6 +13,7 @@ from pytulpa.families.cutpoints import Cutpoints
 from pytulpa.model.base import Model, ModelTarget
 from pytulpa.model.fixed_modes import mode_search
 from pytulpa.model.regression import RegressionModel
+from pytulpa.model.target import RegressionTarget
 from pytulpa.model.widening import has_far_rows, looks_ordinary, widened_to_fit
 from pytulpa.priors.coefficients import NORMAL, CoefficientPrior
 from pytulpa.samplers.shape import Shape
@@ -24,13 +25,17 @@ def yield_to_data(model: M) -> tuple[M, ModelTarget]:
     """Give the model to fit, and its target. Where nothing is widened, that target has been searched."""
     with np.errstate(all="ignore"):
         target = model.target()
-        if isinstance(model, RegressionModel) and (priors := _wider_priors(model.sampled, target)):
+        if isinstance(model, RegressionModel) and (
+            priors := _wider_priors(model.sampled, cast(RegressionTarget, target))
+        ):
             wider = model.with_priors(*priors)
             return cast(M, wider), wider.target()
     return model, target
 
 
-def _wider_priors(model: RegressionModel, target: ModelTarget) -> tuple[CoefficientPrior, Auxiliary] | None:
+def _wider_priors(
+    model: RegressionModel, target: RegressionTarget
+) -> tuple[CoefficientPrior, Auxiliary] | None:
     size, auxiliary, parts = model.n_fixed, model.auxiliary, _parts(model)
     default, cutpoints = model.prior, None
     if isinstance(auxiliary, Cutpoints):

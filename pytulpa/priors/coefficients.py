@@ -97,12 +97,22 @@ class CoefficientPrior:
             slope[:, which] = standard.score(scores[:, which])
         return slope @ self.root
 
-    def precision(self, point: Floats) -> Floats:
-        """Minus the Hessian at one point."""
-        curvature, heavy = (self.df == NORMAL).astype(float), self.heavy
-        df, square = self.df[heavy], self.scores(point)[heavy] ** 2
-        curvature[heavy] = (df + 1) * (df - square) / (df + square) ** 2
-        return self.root.T @ (curvature[:, None] * self.root)
+    def precision(self, beta: Floats, majorised: bool = False) -> Floats:
+        """Minus the Hessian, (particles, p, p), or (1, p, p) if it is constant.
+
+        If `majorised`, each heavy tail is replaced by the normal that touches it there, which is concave.
+        """
+        curvature, heavy = (self.df == NORMAL).astype(float)[None], self.heavy
+        if heavy.any():
+            df, square, curvature = (
+                self.df[heavy],
+                self.scores(beta)[:, heavy] ** 2,
+                curvature.repeat(len(beta), 0),
+            )
+            curvature[:, heavy] = (
+                (df + 1) / (df + square) * (1 if majorised else (df - square) / (df + square))
+            )
+        return self.root.T @ (curvature[..., None] * self.root)
 
     def sample(self, rng: np.random.Generator, count: int) -> Floats:
         """Draw from a proper prior."""

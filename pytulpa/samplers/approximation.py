@@ -1,29 +1,20 @@
 """What ``mode="laplace"`` asks of a target."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+
+import numpy as np
 
 from pytulpa.arrays import Floats
-from pytulpa.samplers.frame import Frame
 
 
 @dataclass(frozen=True, eq=False)
 class Approximation:
-    """The posterior, taken to be a standard normal z carried to theta by `frame`. z = 0 is the estimate.
+    """A stand-in for the posterior of theta."""
 
-    A frame need not be affine or hold a dense matrix, so it can nest one approximation inside another.
-    """
-
-    frame: Frame
+    peak: Floats
+    draw: Callable[[np.random.Generator, int], tuple[Floats, Floats]]  # points, and their log density
     log_evidence: float
     converged: bool
-    covariance: Floats | None = None  # of the reported fixed effects; if omitted, that of the draws
-    mass_elsewhere: float = 0.0  # the posterior's share in other modes
-
-
-@runtime_checkable
-class Approximable(Protocol):
-    """A target with its own Laplace approximation."""
-
-    def approximation(self, tol: float, max_iter: int) -> Approximation:
-        """Climb until under `tol` nats remain, in at most `max_iter` steps."""
+    root: Floats  # rows of changes in theta, whose outer products sum to the fixed effects' covariance
+    mass_elsewhere: float  # the posterior's share in other modes

@@ -12,6 +12,7 @@ from pytulpa.samplers.shape import Shape
 
 Gradient = Callable[[Floats], Floats]
 
+MANY_DIMENSIONS = 16  # in fewer, the particles soon find the centre of mass themselves
 _MOST_LINEAR_CONTROLS = 64
 
 

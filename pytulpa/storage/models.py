@@ -14,9 +14,9 @@ from pytulpa.model.base import Model
 from pytulpa.model.build import build_model
 from pytulpa.model.custom import CustomModel
 from pytulpa.model.custom_parameters import Parameters
-from pytulpa.model.mixed.terms import RandomTerm
 from pytulpa.model.regression import RegressionModel
 from pytulpa.model.spec import ModelSpec
+from pytulpa.model.terms.grouped import GroupedTerm
 from pytulpa.priors import prior_from_dict, prior_to_dict
 from pytulpa.priors.coefficients import CoefficientPrior
 from pytulpa.storage.archive import require
@@ -107,7 +107,12 @@ def _pack_priors(model: RegressionModel) -> dict[str, Any]:
             "yielded": list(prior.yielded),
         },
         "random": [
-            {"sds": list(map(prior_to_dict, term.priors)), "eta": term.eta, "from_data": term.from_data}
+            {
+                "sds": list(map(prior_to_dict, term.priors)),
+                "eta": term.eta,
+                "from_data": term.from_data,
+                "standardised": term.standardised,
+            }
             for term in model.random.terms
         ],
     }
@@ -150,7 +155,9 @@ def _with_priors(model: RegressionModel, stored: dict[str, Any]) -> RegressionMo
     return model.with_priors(prior, auxiliary)
 
 
-def _term_with_priors(term: RandomTerm, stored: dict[str, Any]) -> RandomTerm:
+def _term_with_priors(term: GroupedTerm, stored: dict[str, Any]) -> GroupedTerm:
     priors, eta = tuple(map(prior_from_dict, stored["sds"])), check_between("eta", stored["eta"], 0)
     require(len(priors) == len(term.priors), f"the priors of {term.label} do not match its SDs")
-    return dataclasses.replace(term, priors=priors, eta=eta, from_data=bool(stored["from_data"]))
+    from_data, standardised = bool(stored["from_data"]), bool(stored["standardised"])
+    require(term.basis is not None or not standardised, f"{term.label} has no columns to centre")
+    return dataclasses.replace(term, priors=priors, eta=eta, from_data=from_data, standardised=standardised)

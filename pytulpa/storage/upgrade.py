@@ -23,6 +23,8 @@ def _model_from_format_1(model: dict[str, Any]) -> None:
         call["weights_type"] = "frequency"
     model["fractional_repeats"], model["data"] = True, table_from_format_1(model["data"])
     priors["coefficients"]["yielded"], priors["cutpoint_sd"] = [], _CUTPOINT_SD
+    for term in priors["random"]:
+        term["standardised"] = False
     if "ziformula" in call:
         call["ziformula"] = _with_dot_spelled_out(call, [part["name"] for part in model["data"]["columns"]])
 

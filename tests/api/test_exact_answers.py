@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 from pytulpa import prior_cauchy, prior_half_cauchy, prior_lognormal, prior_student_t, tulpa, wbic
-from pytulpa.model.gathered import GatheredLikelihood
+from pytulpa.likelihood.gathered import GatheredLikelihood
 from tests import data
 from tests.exact import Exact, assert_matches, linear_model, on_grid, over_sd, stretched
 

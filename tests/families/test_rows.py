@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from pytulpa.families import resolve_family
 from pytulpa.families.base import Rows
-from pytulpa.model.compress import merged_rows
-from pytulpa.model.predictor import LinearPredictor
+from pytulpa.likelihood.compress import merged_rows
+from pytulpa.likelihood.predictor import LinearPredictor
 
 OPTIONAL = [field.name for field in dataclasses.fields(Rows) if field.default is None]
 CONSTANT = LinearPredictor((np.ones((6, 1)),), (None,))

@@ -77,7 +77,9 @@ def test_any_graph_matches_dense_algebra(size, n_edges, n_dense, batch, seed):
     check(*rng.integers(size, size=(2, n_edges)), rng.integers(2, size=size), n_dense, batch, rng)
 
 
-@pytest.mark.parametrize("structure", [lambda n: cliques(n, n // 4, n // 40), lambda n: (n[:-1], n[1:], 0 * n)])
+@pytest.mark.parametrize(
+    "structure", [lambda n: cliques(n, n // 4, n // 40), lambda n: (n[:-1], n[1:], 0 * n)]
+)
 def test_nested_factors_and_chains_take_linear_room(structure):
     first, second, priority = structure(np.arange(20_000))
     pattern = Pattern(len(priority), np.empty(0, int), first, second, priority)

@@ -87,7 +87,7 @@ def test_a_loaded_fit_refits_and_saves_as_the_original(folder, tmp_path):
 def test_priors_outlive_a_change_of_defaults(folder, monkeypatch):
     monkeypatch.setattr("pytulpa.model.default_prior.WIDTH", 9.0)
     monkeypatch.setattr("pytulpa.families.single.prior_half_cauchy", pt.prior_half_normal)
-    monkeypatch.setattr("pytulpa.model.mixed.arguments.WIDTH", 9.0)
+    monkeypatch.setattr("pytulpa.model.terms.arguments.WIDTH", 9.0)
     assert str(pt.load_fit(folder / "slopes.tulpa").summary()) == str(fit_of("slopes").summary())
 
 

@@ -101,7 +101,5 @@ def _hyper_log_prior(model: RegressionModel, draws: Floats) -> Floats:
         centred = aux if centre is None else aux - (draws[:, : model.n_fixed] @ centre)[:, None]
         total -= np.square(centred / auxiliary.sd).sum(axis=1) / 2
     for term, values in model.random.by_term(draws[:, model.hyper_columns]):
-        for sd_prior, sd in zip(term.priors, values.T, strict=False):
-            total += sd_prior.log_density(sd)
-        total += (term.eta - 1) * np.linalg.slogdet(term.correlations(values).T)[1]
+        total += term.stated_log_prior(values)
     return total

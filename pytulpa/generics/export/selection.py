@@ -11,8 +11,7 @@ from pytulpa.dispatch import no_method
 from pytulpa.errors import InputError, check_count
 from pytulpa.fit_data import FitData, posterior_of, thinned
 from pytulpa.generics.prediction.cases import Cases, check_cells
-from pytulpa.inference.approximations import approximate
-from pytulpa.inference.laplace import LaplaceInference, draw_from_frame
+from pytulpa.inference.laplace import LaplaceInference, draw_inside
 from pytulpa.model.base import Model, distinct_names
 from pytulpa.model.custom import CustomModel
 from pytulpa.model.regression import RegressionModel
@@ -54,9 +53,9 @@ def _from_approximation(inference: LaplaceInference, count: int, rng: np.random.
     control, batches = inference.control, []
     with thread_pool(control.n_threads), np.errstate(all="ignore"):
         target = inference.model.target()
-        frame = approximate(target, control.tol, control.max_iter).frame
+        found = target.approximation(control.tol, control.max_iter)
         while count > 0:
-            theta = draw_from_frame(target, frame, rng)[0]
+            theta = draw_inside(target, found, rng)[0]
             # The second half of a batch mirrors the first.
             batches.append(target.report(theta[: min(len(theta) // 2, count)]))
             count -= len(batches[-1])

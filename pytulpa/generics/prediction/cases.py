@@ -17,8 +17,8 @@ from pytulpa.formula.frames import view_as_frame
 from pytulpa.formula.functions.table import describe_rows
 from pytulpa.formula.rows import read_counts
 from pytulpa.generics.prediction.scales import on_scale, parts_behind
+from pytulpa.likelihood.predictor import LinearPredictor
 from pytulpa.model.estimability import inestimable
-from pytulpa.model.predictor import LinearPredictor
 from pytulpa.model.regression import RegressionModel
 from pytulpa.threads import BLOCK_SIZE, map_blocks, slices, thread_pool
 

@@ -9,7 +9,7 @@ from pytulpa.errors import InputError
 from pytulpa.generics.prediction.cases import Cases
 from pytulpa.generics.prediction.scales import PART_OF, follows_one_predictor, log_dispersion, places
 from pytulpa.imports import scipy
-from pytulpa.model.predictor import LinearPredictor
+from pytulpa.likelihood.predictor import LinearPredictor
 
 
 def standard_errors(cases: Cases, coefficients: Floats, aux: Floats, scale: str) -> Floats:

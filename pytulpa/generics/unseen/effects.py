@@ -34,7 +34,7 @@ def factors(model: RegressionModel, draws: Floats, design: Design, coefficients:
         size = len(group.levels) * term.width
         effects, start = coefficients[:, start : start + size], start + size
         loadings = np.zeros((len(group.codes), len(model.blocks), term.width))
-        loadings[:, model.family.parts.index(group.part)] = group.matrix
+        loadings[:, list(term.predictors)] = np.kron(np.eye(len(term.predictors)), group.matrix[:, None])
         effects, root = effects.reshape(len(draws), -1, term.width), term.root_of_values(values)
         factor = Factor(group.codes, len(term.levels), loadings, effects, root.transpose(2, 0, 1))
         by_label.setdefault(group.label, []).append(factor)

@@ -14,7 +14,7 @@ from pytulpa.families.base import Family, Rows
 from pytulpa.formula.design import Design
 from pytulpa.generics.unseen.coefficients import OwnCoefficients
 from pytulpa.generics.unseen.effects import OwnEffects, factors
-from pytulpa.model.predictor import LinearPredictor
+from pytulpa.likelihood.predictor import LinearPredictor
 from pytulpa.model.regression import RegressionModel
 
 

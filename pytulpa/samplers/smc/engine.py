@@ -19,8 +19,10 @@ from pytulpa.samplers.smc.importance import Proposals, record_by_importance
 from pytulpa.samplers.smc.mover import Mover
 from pytulpa.samplers.smc.population import Population, Unvouched
 from pytulpa.samplers.smc.record import Record, Statistic
+from pytulpa.samplers.smc.split_bridge import run_split
 from pytulpa.samplers.smc.tempering import leave_reference, temper
 from pytulpa.samplers.smc.trajectories import record_by_trajectories
+from pytulpa.samplers.split_frame import SplitFrame
 from pytulpa.samplers.target import Target
 from pytulpa.threads import thread_pool
 
@@ -48,6 +50,8 @@ def run_smc(
             size = max(control.n_particles + control.n_particles % 2, _SMALLEST_POPULATION) * more_particles
             most = control.smc_max_moves or max(_DEFAULT_MOST_MOVES * more_moves, control.smc_min_moves)
             try:
+                if isinstance(target.frame(stops[0]), SplitFrame):
+                    return SmcRun(*run_split(rng, target, stops, size, most, control, request, progress))
                 return _Attempt(target, stops, control, progress).run(rng, size, most, request)
             except Unvouched as failure:
                 reason = str(failure)

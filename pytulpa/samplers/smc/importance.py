@@ -8,9 +8,8 @@ import numpy as np
 from pytulpa.arrays import Floats
 from pytulpa.criteria import pareto_k
 from pytulpa.samplers.density import Particles, concatenate
-from pytulpa.samplers.frame import AffineFrame
+from pytulpa.samplers.frame import MANY_DIMENSIONS, AffineFrame
 from pytulpa.samplers.mixture import Mixture, fit_mixture
-from pytulpa.samplers.recentring import MANY_DIMENSIONS
 from pytulpa.samplers.smc.effort import Effort, Request
 from pytulpa.samplers.smc.pool import Pool
 from pytulpa.samplers.smc.population import Population

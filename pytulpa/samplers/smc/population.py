@@ -23,6 +23,10 @@ _STUCK = 0.8  # the next weights' rank correlation across all of a stage's moves
 class Unvouched(Exception):
     """This run cannot vouch for its answer, though a larger one might. The message says why."""
 
+    def __init__(self, reason: str, excess: float = 1.0) -> None:
+        super().__init__(reason)
+        self.excess = excess  # the ratio of an error to its limit, where that was the reason
+
 
 @dataclass(frozen=True)
 class Stage:

@@ -5,12 +5,12 @@ import itertools
 import numpy as np
 import pytest
 from numpy.polynomial.hermite_e import hermegauss
-from scipy import special, stats
-
-from pytulpa import prior_half_cauchy, tulpa
 from pytulpa.model.mixed.anchor import find_anchors
 from pytulpa.model.mixed.frames import laplace_map
 from pytulpa.model.mixed.tangent import Tangent
+from scipy import special, stats
+
+from pytulpa import prior_half_cauchy, tulpa
 from tests.data import read, reference
 from tests.model.mixed import oracles
 from tests.model.mixed.simulated import grouped, model_of

@@ -1,0 +1,293 @@
+"""Normal fits to the latent values given the hyperparameters, for a batch of hyperparameters at once.
+
+Laplace's fit is at the mode. The tilted fit goes on to match moments, as `likelihood/tilted.py` describes,
+and also gives each coordinate's skewness.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pytulpa.approximation.joint import Joint
+from pytulpa.approximation.newton import climb
+from pytulpa.approximation.probes import Probes
+from pytulpa.arrays import Bools, Floats
+from pytulpa.likelihood.barrier import BarrierLikelihood
+from pytulpa.likelihood.curvature import made_positive
+from pytulpa.likelihood.tilted import Tilted
+from pytulpa.linalg.cholesky import Cholesky
+from pytulpa.threads import BLOCK_SIZE, map_blocks, slices
+
+_MOST_TILTED_PREDICTORS = 4  # the work grows with their cube
+_MOST_TILTS, _SETTLED = 15, 0.03  # nats
+_NUDGE = 1e-3  # in an unconstrained dispersion
+_LEAST_CURVATURE = 0.2  # of an effect's own curvature when each row's is made positive
+_CHEAP_FACTOR = 3e-4  # seconds
+
+
+@dataclass(frozen=True, eq=False)
+class Normals:
+    """One fit a row."""
+
+    theta: Floats  # the latent values' mean, and the hyperparameters
+    heights: Floats  # the log density of the hyperparameters, with the latent values integrated out
+    gradient: Floats  # of that
+    curvature: Floats  # minus the diagonal of the joint density's Hessian in the hyperparameters
+    information: (
+        Floats  # the likelihood's part of the precision: all its entries, or in a dear batch its diagonal
+    )
+    dense_factor: Floats  # the lower Cholesky factor of the marginal precision of the joint's `dense` values
+    skewness: Floats  # of each coordinate of the noise
+    crowding: Floats  # where the link has a boundary, each row's variance over its squared distance from it
+    converged: Bools
+
+    def take(self, which: Any) -> "Normals":
+        return Normals(*(values[which] for values in vars(self).values()))
+
+
+def factorises_cheaply(joint: Joint) -> bool:
+    """Whether each particle can afford a factorisation of its own."""
+    return joint.algebra.pattern.cost < max(_CHEAP_FACTOR, joint.cost)
+
+
+def is_exactly_normal(joint: Joint) -> bool:
+    return joint.least_squares and not joint.prior.heavy.any()
+
+
+def can_tilt(joint: Joint) -> bool:
+    """The regression of scores cannot see a boundary that binds."""
+    narrow = len(joint.scales) <= _MOST_TILTED_PREDICTORS
+    return narrow and not (joint.least_squares or isinstance(joint.likelihood, BarrierLikelihood))
+
+
+def laplace_fits(joint: Joint, starts: Floats, temperature: float, tol: float = 0.01) -> Normals:
+    """Climb from each row of `starts`, which also has the hyperparameters."""
+    return _in_blocks(joint, starts, 1, lambda theta: _Fit(joint, theta, temperature).laplace(tol))
+
+
+def best_fits(joint: Joint, near: Normals, hyper: Floats, temperature: float) -> Normals:
+    """Fit at each row of `hyper`, as well as the model allows, starting from the one fit `near`."""
+    starts = np.column_stack([near.theta[:, : joint.n_latent].repeat(len(hyper), axis=0), hyper])
+    if not can_tilt(joint):
+        return laplace_fits(joint, starts, temperature)
+    return _in_blocks(joint, starts, 4, lambda theta: _Fit(joint, theta, temperature).tilted(near))
+
+
+def _in_blocks(joint: Joint, theta: Floats, copies: int, fit: Callable[[Floats], Normals]) -> Normals:
+    pattern, predictor = joint.algebra.pattern, joint.likelihood.predictor
+    size = max(pattern.n_entries // 8, copies * predictor.n_rows * len(predictor.matrices))
+    whole = len(theta) == 1 or factorises_cheaply(joint)
+
+    def work(part: slice) -> Normals:
+        found = fit(theta[part])
+        return (
+            found if whole else dataclasses.replace(found, information=found.information[:, pattern.diagonal])
+        )
+
+    parts = list(map_blocks(work, slices(len(theta), BLOCK_SIZE // size)))
+    return Normals(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+class _Fit:
+    """The state of one batch. `information` is (entries, batch), and `rows` is its part from each row."""
+
+    def __init__(self, joint: Joint, theta: Floats, temperature: float) -> None:
+        self.joint, self.theta, self.temperature = joint, theta.copy(), temperature
+        self.coefficients = (
+            joint.latent.precision(theta[:, joint.own.stop :])[0] if joint.latent.terms else None
+        )
+        self._has_cutpoints = joint.n_latent > joint.effects.stop
+
+    def _factorise(self, information: Floats, theta: Floats, weaker: float = 1.0) -> Cholesky:
+        joint = self.joint
+        fixed = joint.prior.precision(theta[:, : joint.size], majorised=True).T
+        terms = None if self.coefficients is None else self.coefficients / weaker
+        return Cholesky(joint.algebra.pattern, joint.algebra.add_prior(information.copy(), fixed, terms))
+
+    def _expand(
+        self, theta: Floats, score: Floats, rows: Floats, tilted: Tilted | None = None
+    ) -> tuple[Floats, Floats]:
+        """The gradient and the likelihood's curvature in the latent values, given those of each row."""
+        joint = self.joint
+        gradient, information = (
+            joint.likelihood.predictor.pull_back(score),
+            joint.algebra.curvature.entries(rows),
+        )
+        joint.add_prior_gradient(gradient, theta, self.coefficients)
+        if self._has_cutpoints:
+            gradient = np.column_stack([gradient, self._cutpoints(theta, rows, information, tilted)])
+        elif not joint.likelihood.family.log_concave:
+            information = self._concave(
+                information, joint.algebra.curvature.entries(made_positive(rows)), theta
+            )
+        return gradient.T, information
+
+    def _cutpoints(self, theta: Floats, rows: Floats, information: Floats, tilted: Tilted | None) -> Floats:
+        """Put their curvature into `information`, and give their gradient."""
+        joint, u = self.joint, theta[:, self.joint.own]
+        places = joint.algebra.cutpoint_places
+        if tilted is None:
+            information[places] = joint.own_curvature(theta, self.temperature).transpose(1, 2, 0)
+            return joint.own_gradient(theta, self.temperature)
+        # Each row is weighted to have its tilted curvature, so that shifting cutpoints and eta together stays free.
+        likelihood = joint.likelihood
+        at_mean = self.temperature * likelihood.family.information(
+            joint.eta(theta), likelihood.rows, joint.aux(theta)
+        )
+        for number, weights in enumerate(rows[0, 0] / np.maximum(at_mean[0, 0], 1e-300)):
+            weighted = joint.replace(likelihood=likelihood.with_weights(weights))
+            information[places, number] = weighted.own_curvature(theta[number, None], self.temperature)[0]
+        gradient = joint.auxiliary.log_prior_gradient(u) + joint.auxiliary.pull_back(
+            u, tilted.mean_aux_score()
+        )
+        return gradient + np.einsum("anb,nb->ba", information[places], self.probes.inner_move(tilted.mean))
+
+    def _concave(self, true: Floats, positive: Floats, theta: Floats) -> Floats:
+        """As much of the `true` curvature as would stay positive definite under twice the SDs."""
+        body, shares = slice(self.joint.algebra.pattern.n_body), np.ones(len(theta))
+        for lower in (0.7, 0.35, 0.0):
+            blend = positive + shares * (true - positive)
+            np.maximum(blend[body], _LEAST_CURVATURE * positive[body], out=blend[body])
+            if (fine := self._factorise(blend, theta, weaker=4).positive).all():
+                return blend
+            shares[~fine] = lower
+        return np.where(fine, blend, positive)
+
+    def _newton(self, theta: Floats) -> tuple[Floats, Floats, None]:
+        joint = self.joint
+        score, self.rows = (
+            self.temperature * each
+            for each in joint.likelihood.derivatives(joint.eta(theta), joint.aux(theta))
+        )
+        gradient, self.information = self._expand(theta, score, self.rows)
+        return *self._step(theta, gradient), None
+
+    def _step(self, theta: Floats, gradient: Floats) -> tuple[Floats, Floats]:
+        """Factorise, and give Newton's step and the nats that it promises."""
+        self.factor = self._factorise(self.information, theta)
+        self.__dict__.pop("probes", None)
+        whitened, direction = self.factor.pull_back(gradient), np.zeros_like(theta)
+        direction[:, : self.joint.n_latent] = self.factor.colour(whitened).T
+        return direction, np.einsum("ib,ib->b", whitened, whitened) / 2
+
+    @functools.cached_property
+    def probes(self) -> Probes:
+        return Probes(self.joint, self.factor, self.theta)
+
+    def laplace(self, tol: float) -> Normals:
+        joint = self.joint
+        if is_exactly_normal(joint):
+            self.theta += self._newton(self.theta)[0]
+            heights, converged = joint.log_density(self.theta, self.temperature), self.factor.positive
+        else:
+            found = climb(
+                lambda theta: joint.log_density(theta, self.temperature), self._newton, self.theta, tol, 100
+            )
+            self.theta, heights, converged = found.points, found.heights, found.converged
+        if isinstance(joint.likelihood, BarrierLikelihood):
+            heights = (
+                heights
+                - self.temperature * np.log(np.abs(joint.eta(self.theta)[0])) @ joint.likelihood.powers
+            )
+
+        def spread_part(aux: Floats) -> Floats:
+            spread, likelihood = self.probes.spread, joint.likelihood
+            rows = likelihood.family.information(spread.eta, likelihood.rows, aux)
+            covariance = spread.covariance + spread.inner[:, None] * spread.inner
+            return (
+                -self.temperature / 2 * np.einsum("jkbr,jkbr->br", rows, covariance) @ likelihood.rows.weights
+            )
+
+        return self._summary(heights, converged, spread_part, np.zeros((len(heights), joint.n_latent)))
+
+    def tilted(self, near: Normals) -> Normals:
+        """Iterate from `near`'s quadratic, with steps that are damped whenever they stop shrinking."""
+        joint, count = self.joint, len(self.theta)
+        # At its own mean the quadratic's slope offset its own prior's.
+        gradient, before = np.zeros((count, joint.n_latent)), np.zeros((1, joint.n_latent))
+        joint.add_prior_gradient(gradient, self.theta, self.coefficients)
+        joint.add_prior_gradient(before, near.theta)
+        self.information, gradient = near.information.T.repeat(count, axis=1), (gradient - before).T
+        damping, last_gain, last_height = np.ones(count), np.full(count, np.inf), np.full(count, np.inf)
+        for _ in range(_MOST_TILTS):
+            step, gain = self._step(self.theta, gradient)
+            self.theta += step
+            aux, probes = joint.aux(self.theta), self.probes
+            tilted = Tilted(
+                joint.likelihood,
+                aux,
+                self.temperature,
+                probes.spread,
+                probes.cavity(self.coefficients),
+                joint.scales,
+            )
+            # Laplace's formula has the outer coordinates' part of the quadratic, which the tilted integral replaces.
+            outer = (
+                probes.outer_curvature(self.coefficients, self.information)
+                if tilted.covariance.any()
+                else 0.0
+            )
+            heights = joint.log_density(self.theta, self.temperature) + tilted.log_ratio + outer / 2
+            marginal = heights + self.factor.log_det
+            settled = (np.abs(marginal - last_height) < _SETTLED) & (gain < 10 * _SETTLED * damping**2)
+            if (settled | ~np.isfinite(marginal)).all():
+                break
+            damping = np.where(
+                (gain > 0.7 * last_gain) & (gain > _SETTLED), np.maximum(damping / 2, 0.1), damping
+            )
+            last_gain, last_height = np.where(np.isinf(last_height), np.inf, gain), marginal
+            gradient, information = self._expand(self.theta, *tilted.derivatives(), tilted)
+            gradient, self.information = (
+                damping * gradient,
+                self.information + damping * (information - self.information),
+            )
+        return self._summary(
+            heights, settled, tilted.mean_log_density, probes.skewness(tilted, self.temperature)
+        )
+
+    def _summary(
+        self, heights: Floats, converged: Bools, spread_part: Callable[[Floats], Floats], skewness: Floats
+    ) -> Normals:
+        """The gradient is by Fisher's identity. `spread_part` is what the variance adds to the mean log-likelihood."""
+        joint, theta, size = self.joint, self.theta, len(self.joint.dense)
+        slopes = [np.empty((2, len(theta), 0))]
+        if joint.has_dispersion:
+            nudged = np.tile(theta, (3, 1))
+            nudged[:, joint.own.start] += np.repeat([0, _NUDGE, -_NUDGE], len(theta))
+            own = joint.auxiliary.log_prior(nudged[:, joint.own]) + self.temperature * joint.log_lik(nudged)
+            (here, up, down), aux = own.reshape(3, -1), np.split(joint.aux(nudged), 3)
+            slope = (up - down + spread_part(aux[1]) - spread_part(aux[2])) / (2 * _NUDGE)
+            slopes.append(np.array([slope, (2 * here - up - down) / _NUDGE**2])[..., None])
+        if joint.latent.n_hyper:
+            effects = (theta[:, joint.effects].T[:, None], self.probes.moves[joint.effects])
+            slopes.append(
+                np.array(
+                    joint.latent.hyper_derivatives(
+                        theta[:, joint.own.stop :], *map(joint.latent.squares, effects)
+                    )
+                )
+            )
+        gradient, curvature = np.concatenate(slopes, axis=2)
+        heights = heights + self.factor.log_det + joint.n_latent / 2 * math.log(2 * math.pi)
+        usable = np.isfinite(heights + gradient.sum(axis=1))
+        crowding = (
+            np.empty((len(theta), 0))
+            if joint.smooth
+            else self.probes.spread.variances[0] / self.probes.spread.eta[0] ** 2
+        )
+        return Normals(
+            theta,
+            np.where(usable, heights, -np.inf),
+            gradient,
+            curvature,
+            self.information.T,
+            self.factor.last_block(size).transpose(2, 0, 1).copy(),
+            skewness,
+            crowding,
+            converged & usable,
+        )

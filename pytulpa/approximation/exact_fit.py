@@ -1,0 +1,43 @@
+"""With rows to spare and no residual, the likelihood grows without bound as the dispersion vanishes."""
+
+import numpy as np
+
+from pytulpa.approximation.joint import Joint
+from pytulpa.arrays import Floats
+from pytulpa.errors import InputError
+
+_RUNAWAY = 15.0  # the change in an unconstrained dispersion
+
+
+def refuse_exact_fit(joint: Joint, unconverged: Floats | None = None) -> None:
+    """A sum of squares shows it beforehand. In other families it shows in where a search is `unconverged`."""
+    if not joint.has_dispersion:
+        return
+    if unconverged is None:
+        exact = joint.least_squares and _leaves_no_residual(joint)
+    else:
+        exact = not joint.least_squares and abs(unconverged - joint.start)[joint.own.start] > _RUNAWAY
+    if exact:
+        cause, check = "predictors", "is not among them"
+        if joint.latent.terms:
+            cause, check = "fixed and random effects", "varies within groups"
+        raise InputError(
+            f"The {cause} reproduce the response exactly, so its dispersion cannot be estimated. "
+            f"Check that the response {check}, or hold the dispersion with `phi`."
+        )
+
+
+def _leaves_no_residual(joint: Joint) -> bool:
+    """Judged on the compressed rows that no effect reaches."""
+    predictor, y = joint.likelihood.predictor, joint.likelihood.rows.y
+    within = ~np.any([np.zeros(len(y), bool), *(each.loading != 0 for each in predictor.effects)], axis=0)
+    left, sizes, _ = np.linalg.svd(predictor.matrices[0][within], full_matrices=False)
+    left = left[:, sizes > 1e-10 * np.linalg.norm(predictor.matrices[0])]
+    spare = len(joint.likelihood.source.rows.y) - (~within).sum() - left.shape[1]
+    if (
+        spare < 1
+        or not within.any()
+        or np.linalg.norm(y[within] - left @ (y[within] @ left)) > 1e-14 * np.linalg.norm(y)
+    ):
+        return False
+    return bool(joint.auxiliary.log_prior(np.array([[-100.0]]))[0] > -1e4)  # or the prior rules it out

@@ -1,0 +1,166 @@
+"""The latent terms' joint prior: normal effects, with a sparse precision that a few hyperparameters set."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import scipy
+
+from pytulpa.arrays import Bools, Floats, Ints
+from pytulpa.likelihood.predictor import spans_of
+from pytulpa.linalg.pattern import summing
+
+_NUDGE = 1e-4  # in an unconstrained hyperparameter
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """One triangle of a precision matrix. Each entry is a `coefficient` times a `value`; repeats add up."""
+
+    first: Ints
+    second: Ints
+    coefficient: Ints
+    value: Floats
+
+
+class Term(Protocol):
+    """What fitting needs of a term. `u`, (particles, n_hyper), is its unconstrained hyperparameters."""
+
+    @property
+    def size(self) -> int:
+        """The number of effects."""
+
+    @property
+    def n_hyper(self) -> int: ...
+
+    @property
+    def scales(self) -> Bools:
+        """Which hyperparameters are the logs of SDs."""
+
+    def structure(self) -> Structure: ...
+
+    def priority(self) -> Ints:
+        """For each effect: the lower, the sooner it is eliminated."""
+
+    def start(self) -> Floats:
+        """Hyperparameters under which the effects are half the predictor's natural scale."""
+
+    def log_prior(self, u: Floats) -> Floats: ...
+
+    def precision(self, u: Floats) -> tuple[Floats, Floats]:
+        """The structure's coefficients, (coefficients, particles), and the log determinant."""
+
+
+class LatentPrior:
+    """Terms end to end. Effects are (size, particles)."""
+
+    def __init__(self, terms: Sequence[Term]) -> None:
+        self.terms = terms
+        self.hyper_spans = spans_of(term.n_hyper for term in terms)
+        self.n_hyper, self.size = sum(term.n_hyper for term in terms), sum(term.size for term in terms)
+        self.scales = np.concatenate([np.empty(0, bool), *(term.scales for term in terms)])
+
+    @functools.cached_property
+    def _counts(self) -> tuple[slice, ...]:
+        return spans_of(len(term.precision(term.start()[None])[0]) for term in self.terms)
+
+    @functools.cached_property
+    def structure(self) -> Structure:
+        parts = [np.empty((4, 0))]
+        for term, span, own in zip(
+            self.terms, spans_of(t.size for t in self.terms), self._counts, strict=True
+        ):
+            each = term.structure()
+            parts.append(
+                np.array(
+                    [
+                        each.first + span.start,
+                        each.second + span.start,
+                        each.coefficient + own.start,
+                        each.value,
+                    ]
+                )
+            )
+        *indices, value = np.concatenate(parts, axis=1)
+        first, second, coefficient = (index.astype(np.intp) for index in indices)
+        return Structure(first, second, coefficient, value)
+
+    def placing(self, places: Ints) -> tuple[Ints, "scipy.sparse.csr_array"]:
+        """The distinct `places` of the structure's entries, and the matrix from the coefficients to them."""
+        distinct, which = np.unique(places, return_inverse=True)
+        shape = len(distinct), self._counts[-1].stop
+        return distinct, scipy.sparse.csr_array(
+            (self.structure.value, (which, self.structure.coefficient)), shape
+        )
+
+    @functools.cached_property
+    def _parts(self) -> tuple["scipy.sparse.csr_array", Ints, Ints, "scipy.sparse.csc_array"]:
+        """The diagonal from the coefficients; then the other entries' coefficients, columns and rows."""
+        own = self.structure
+        places, matrix = self.placing(np.where(own.first == own.second, own.first, self.size))
+        off = np.flatnonzero(own.first != own.second)
+        rows, columns = np.append(own.first[off], own.second[off]), np.append(own.second[off], own.first[off])
+        return (
+            matrix[: self.size],
+            np.tile(own.coefficient[off], 2),
+            columns,
+            summing(rows, self.size, np.tile(own.value[off], 2)),
+        )
+
+    def precision(self, hyper: Floats) -> tuple[Floats, Floats]:
+        """The coefficients, and the log density of the hyperparameters with every effect at zero."""
+        parts, total = [], np.full(len(hyper), -self.size / 2 * np.log(2 * np.pi))
+        for term, span in zip(self.terms, self.hyper_spans, strict=True):
+            coefficients, log_det = term.precision(hyper[:, span])
+            parts.append(coefficients)
+            total += term.log_prior(hyper[:, span]) + log_det / 2
+        return np.concatenate(parts), total
+
+    def diagonal(self, coefficients: Floats) -> Floats:
+        return self._parts[0] @ coefficients
+
+    def times(self, coefficients: Floats, effects: Floats) -> Floats:
+        _, which, columns, to_rows = self._parts
+        product = self.diagonal(coefficients) * effects
+        if len(which):
+            product += to_rows @ (coefficients[which] * effects[columns])
+        return product
+
+    def log_density(self, hyper: Floats, effects: Floats) -> Floats:
+        coefficients, at_zero = self.precision(hyper)
+        return at_zero - np.einsum("ip,ip->p", self.times(coefficients, effects), effects) / 2
+
+    def squares(self, effects: Floats) -> Floats:
+        """What each coefficient multiplies in the quadratic form, summed over `effects`, (size, m, particles)."""
+        own = self.structure
+        return self._to_coefficients @ np.einsum("emp,emp->ep", effects[own.first], effects[own.second])
+
+    @functools.cached_property
+    def _to_coefficients(self) -> "scipy.sparse.csc_array":
+        own = self.structure
+        return summing(own.coefficient, self._counts[-1].stop, own.value * (2 - (own.first == own.second)))
+
+    def hyper_derivatives(
+        self, hyper: Floats, squares: Floats, spread: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """The log density's gradient, and minus its Hessian's diagonal, at effects with these `squares`.
+
+        `spread` is what the effects' variance adds to the squares, and is counted in the gradient only.
+        """
+        gradient, curvature = np.empty((2, *hyper.shape))
+        for term, span, own in zip(self.terms, self.hyper_spans, self._counts, strict=True):
+            if count := term.n_hyper:
+                nudges = _NUDGE * np.vstack([np.eye(count), -np.eye(count), np.zeros(count)])
+                u = (hyper[:, span] + nudges[:, None]).reshape(-1, count)
+                coefficients, log_det = term.precision(u)
+                coefficients = coefficients.reshape(-1, len(nudges), len(hyper))
+                coefficients = coefficients - coefficients[:, -1:]
+                heights = (term.log_prior(u) + log_det / 2).reshape(len(nudges), -1)
+                heights = heights - heights[-1] - np.einsum("cnp,cp->np", coefficients, squares[own]) / 2
+                curvature[:, span] = -(heights[:count] + heights[count:-1]).T / _NUDGE**2
+                if spread is not None:
+                    heights -= np.einsum("cnp,cp->np", coefficients, spread[own]) / 2
+                gradient[:, span] = (heights[:count] - heights[count:-1]).T / (2 * _NUDGE)
+        return gradient, curvature

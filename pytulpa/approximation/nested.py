@@ -1,0 +1,104 @@
+"""The frame of a model with latent terms: the hyperparameters follow their marginal, and the rest is whitened."""
+
+import math
+
+import numpy as np
+
+from pytulpa.approximation.hyper_map import HyperMap
+from pytulpa.approximation.joint import Joint
+from pytulpa.approximation.search import HyperMode
+from pytulpa.approximation.surrogate import Conditional, OwnFactors, surrogate_at
+from pytulpa.arrays import Floats, qr_root
+from pytulpa.samplers.approximation import Approximation
+from pytulpa.samplers.mixture import Mixture
+from pytulpa.samplers.shape import Shape
+from pytulpa.samplers.split_frame import SplitFrame
+from pytulpa.samplers.weights import normalise, systematic
+from pytulpa.threads import BLOCK_SIZE
+
+_FEWEST_IN_A_BLOCK = 16
+_INTEGRATING_DRAWS, _COVARIANCE_DRAWS = 2000, 100  # of the hyperparameters, in the approximation
+_LEAST_SHARE = 0.2  # of a rival mode in a chain's proposals, relative to the largest
+
+
+class NestedFrame(SplitFrame):
+    """This removes the funnel at an SD of zero. For a normal response only the hyperparameters' map is inexact."""
+
+    def __init__(self, joint: Joint, modes: list[HyperMode], temperature: float) -> None:
+        self._joint, self._mode, self._temperature = joint, modes[0], temperature
+        self.surrogate = surrogate = surrogate_at(modes[0], temperature)
+        self._map = HyperMap.along(surrogate.axes, surrogate.log_marginal)
+        own = isinstance(surrogate, OwnFactors)
+        if own and len(self._map.profiles) > 1:
+            self._map = self._map.adapted(surrogate.log_marginal)
+        pattern = joint.algebra.pattern
+        self.n_noise, self.held_reference, self.log_mass = (
+            joint.n_latent,
+            self._map.reference,
+            modes[0].log_mass,
+        )
+        self.block = max(
+            2 * BLOCK_SIZE // max(surrogate.width // 4, joint.dim), _FEWEST_IN_A_BLOCK if own else 64
+        )
+        self.cost = 3e-8 * joint.dim + (pattern.cost if own else 1e-10 * pattern.n_entries)
+        self.rivals = tuple(NestedFrame(joint, [mode], temperature) for mode in modes[1:])
+
+    def forward_held(self, held: Floats) -> tuple[Floats, Floats]:
+        return self._map.forward(held)
+
+    def inverse_held(self, values: Floats) -> Floats:
+        return self._map.inverse(values)
+
+    def given(self, values: Floats, sharpening: float = 0.0) -> Conditional:
+        return self.surrogate.given(values, sharpening)
+
+    def leading_gradient(self, theta: Floats) -> Floats:
+        return self._joint.latent_gradient(theta, self._temperature)
+
+    def log_affinity(self, theta: Floats) -> Floats:
+        fit, dense, held = self._mode.fit, self._joint.dense, self.inverse_held(theta[:, self.n_noise :])
+        factor, distance = fit.dense_factor[0], (theta[:, dense] - fit.theta[:, dense]) @ fit.dense_factor[0]
+        fixed = np.log(factor.diagonal()).sum() - (len(dense) + 4) / 2 * np.log1p(
+            np.vecdot(distance, distance) / 4
+        )
+        return self.log_mass + fixed + self.held_reference.log_density(held) - self.forward_held(held)[1]
+
+    def reference(self, dim: int) -> Mixture:
+        """For chains, whose jumps must reach the rival modes."""
+        shapes, z = [Shape.standard(dim)], np.random.default_rng(0).standard_normal((200, dim))
+        for rival in self.rivals:
+            points = self.inverse(rival.forward(z)[0])
+            shapes.append(Shape(points.mean(axis=0), points.std(axis=0)))
+        weights = np.maximum(
+            np.exp([each.log_mass - self.log_mass for each in (self, *self.rivals)]), _LEAST_SHARE
+        )
+        return Mixture(tuple(shapes), tuple(weights / weights.sum()))
+
+    def approximation(self, max_iter: int) -> Approximation:
+        """The surrogate's posterior, taken as it is. It integrates over the hyperparameters."""
+        rng, size, surrogate = np.random.default_rng(1), self._joint.size, self.surrogate
+        held, log_weights = self._map.weighted_sample(
+            rng, _INTEGRATING_DRAWS if self._map.profiles else 2, surrogate.log_marginal
+        )
+        order = np.argsort(held[:, -1]) if self._map.profiles else slice(None)
+        hyper, (weights, log_evidence) = self._map.forward(held[order])[0], normalise(log_weights[order])
+
+        def draw(rng: np.random.Generator, count: int) -> tuple[Floats, Floats]:
+            values = rng.permutation(hyper[systematic(weights, count // 2, rng.random())])
+            half, parts = rng.standard_normal((self.n_noise, len(values))), []
+            for sign, part in ((sign, part) for sign in (1, -1) for part in self._blocks(len(values))):
+                parts.append(self.given(values[part]).forward(sign * half[:, part]))
+            theta, log_det = map(np.concatenate, zip(*parts, strict=True))
+            noise = ((half**2).sum(axis=0) + self.n_noise * math.log(2 * math.pi)) / 2
+            return theta, np.tile(surrogate.log_marginal(values) - log_evidence - noise, 2) - log_det
+
+        values = hyper[systematic(weights, _COVARIANCE_DRAWS if self._map.profiles else 1, 0.5)]
+        moments = (self.given(values[part]).fixed_moments(size) for part in self._blocks(len(values)))
+        means, roots = map(np.concatenate, zip(*moments, strict=True))
+        root = qr_root(np.vstack([means - means.mean(axis=0), *roots])) / math.sqrt(len(values))
+        peak = self.given(self._map.forward(np.zeros((1, len(self._map.profiles))))[0]).centre()[0]
+        elsewhere = float(normalise(np.array([each.log_mass for each in (self, *self.rivals)]))[0][1:].sum())
+        converged = self._mode.steps < max_iter
+        return Approximation(
+            peak, draw, log_evidence, converged, np.pad(root, ((0, 0), (0, len(peak) - size))), elsewhere
+        )

@@ -1,0 +1,119 @@
+"""Variances under a sparse normal fit, by probing: coordinates of the noise that share no row move together.
+
+Each round of the elimination is one probe, and so is each coordinate of the border. That is exact for nested
+factors. A very large border shares a few probes, with random signs, which leaves a little noise.
+"""
+
+import functools
+
+import numpy as np
+
+from pytulpa.approximation.joint import Joint
+from pytulpa.arrays import Floats, Ints
+from pytulpa.likelihood.tilted import Spread, Tilted
+from pytulpa.linalg.cholesky import Cholesky
+from pytulpa.linalg.pattern import Pattern
+
+_MOST_LOADINGS = 2**23  # of rows on the border's probes
+_FEWEST_PROBES = 32  # of a large border. Half are the last coordinates' own
+
+
+@functools.lru_cache(maxsize=4)
+def _design(pattern: Pattern, n_rows: int) -> tuple[Ints, Floats, int]:
+    """Each coordinate's probe, the probes themselves, and how many of the border's coordinates share theirs."""
+    b, rng = pattern.n_border, np.random.default_rng(0)
+    plenty = pattern.coupling_keys is None and b * n_rows <= _MOST_LOADINGS
+    count = b if plenty else min(b, _FEWEST_PROBES)
+    own = count if count == b else count // 2
+    of_border = np.append(own + np.arange(b - own) % max(count - own, 1), np.arange(own))
+    of_body = np.arange(len(pattern.rounds)).repeat([each.stop - each.start for each in pattern.rounds])
+    probe, signs = np.append(of_body, len(pattern.rounds) + of_border).astype(np.intp), np.ones(pattern.size)
+    later = slice(pattern.rounds[0].stop if pattern.rounds else 0, None)
+    signs[later] = rng.choice([-1.0, 1.0], len(signs[later]))
+    return probe, (probe[:, None] == np.arange(len(pattern.rounds) + count)) * signs[:, None], b - own
+
+
+class Probes:
+    """The first round's coordinates are the inner ones. Rows without one make a last group."""
+
+    def __init__(self, joint: Joint, factor: Cholesky, theta: Floats) -> None:
+        self._joint, self._factor, self._theta, self._pattern = joint, factor, theta, factor.pattern
+        self._probe, noise, self._n_shared = _design(factor.pattern, joint.likelihood.predictor.n_rows)
+        self.moves = factor.colour(noise[:, :, None])  # (latent values, probes, batch)
+        self._inner = factor.pattern.order[factor.pattern.rounds[0] if factor.pattern.rounds else slice(0)]
+
+    @functools.cached_property
+    def _loadings(self) -> Floats:
+        """Give (predictors, probes, batch, rows)."""
+        predictor = self._joint.likelihood.predictor
+        moves = self.moves[: predictor.size].reshape(predictor.size, -1)
+        return predictor.evaluate(moves.T, offsets=False).reshape(-1, *self.moves.shape[1:], predictor.n_rows)
+
+    @functools.cached_property
+    def spread(self) -> Spread:
+        joint, count, predictor = self._joint, len(self._inner), self._joint.likelihood.predictor
+        places = [self._pattern.place[joint.size + each.index] for each in predictor.effects]
+        groups = np.min([np.full(predictor.n_rows, count), *places], axis=0)
+        inner, outer = self._loadings[:, 0] * bool(count), self._loadings[:, bool(count) :]
+        covariance = np.ascontiguousarray(np.einsum("jsbr,ksbr->jkbr", outer, outer))
+        return Spread(joint.eta(self._theta), np.ascontiguousarray(inner), covariance, groups)
+
+    def cavity(self, coefficients: Floats | None) -> tuple[Floats, Floats]:
+        """Minus the prior's slope and curvature along each inner coordinate, (batch, groups)."""
+        joint, (pull, stiffness) = self._joint, np.zeros((2, len(self._theta), len(self._inner) + 1))
+        stiffness[:, -1] = 1
+        if coefficients is not None:
+            sds, which = self.moves[self._inner, 0], self._inner - joint.size
+            pull[:, :-1] = (joint.latent.times(coefficients, self._theta[:, joint.effects].T)[which] * sds).T
+            stiffness[:, :-1] = (joint.latent.diagonal(coefficients)[which] * sds**2).T
+        return pull, stiffness
+
+    def outer_curvature(self, coefficients: Floats | None, information: Floats) -> Floats:
+        """The likelihood's curvature along the outer probes, summed: all of theirs, less the prior's part."""
+        joint, moves = self._joint, self.moves[:, bool(len(self._inner)) :]
+        fixed, precision = (
+            moves[: joint.size],
+            joint.prior.precision(self._theta[:, : joint.size], majorised=True),
+        )
+        total = (
+            joint.n_latent
+            - len(self._inner)
+            - (precision @ fixed.transpose(2, 0, 1) * fixed.transpose(2, 0, 1)).sum(axis=(1, 2))
+        )
+        if coefficients is not None:
+            total -= (coefficients * joint.latent.squares(moves[joint.effects])).sum(axis=0)
+        if (
+            joint.n_latent > joint.effects.stop
+        ):  # cutpoints do not move eta, so the tilted integral lacks their part
+            own, rows = moves[joint.own], information[joint.algebra.cutpoint_places]
+            pulled = np.einsum("anb,nsb->asb", rows, moves)
+            among = np.einsum("acb,csb->asb", rows[:, joint.own], own)
+            total -= ((2 * pulled - among) * own).sum(axis=(0, 1))
+        return total
+
+    def inner_move(self, z: Floats) -> Floats:
+        """What the inner coordinates' values, (batch, groups), add to the latent values."""
+        move = np.zeros_like(self.moves[:, 0])
+        move[self._inner] = self.moves[self._inner, 0] * z[:, :-1].T
+        return move
+
+    def skewness(self, tilted: Tilted, temperature: float) -> Floats:
+        """Of each coordinate, (batch, latent values). An outer one's is the third derivative along it."""
+        joint, spread, pattern = self._joint, self.spread, self._pattern
+        likelihood, aux, steps = joint.likelihood, joint.aux(self._theta), np.sqrt(spread.variances) + 1e-100
+        third = np.empty_like(steps)
+        for k, step in enumerate(steps * np.eye(len(steps))[..., None, None]):
+            below, above = (
+                likelihood.family.information(spread.eta + each, likelihood.rows, aux)[k, k]
+                for each in (-step, step)
+            )
+            third[k] = np.nan_to_num((below - above) / (2 * steps[k]), posinf=0, neginf=0)
+        squares = self._loadings**2 * (temperature * likelihood.rows.weights * third)[:, None]
+        pulled = np.zeros_like(self.moves)
+        pulled[: joint.effects.stop] = likelihood.predictor.pull_back(
+            squares.reshape(len(steps), -1, squares.shape[-1])
+        ).T.reshape(-1, *pulled.shape[1:])
+        skewness = self._factor.pull_back(pulled)[np.arange(pattern.size), self._probe]
+        skewness[: len(self._inner)] = tilted.skewness[:, :-1].T
+        skewness[pattern.n_body : pattern.n_body + self._n_shared] = 0
+        return skewness.T

@@ -1,0 +1,55 @@
+"""Moves a frame from the mode to where the mass is. In many dimensions the two lie far apart."""
+
+import numpy as np
+
+from pytulpa.arrays import Floats
+from pytulpa.samplers.density import Density
+from pytulpa.samplers.frame import Frame
+from pytulpa.samplers.kernels.hamiltonian import rough_force_serves
+from pytulpa.samplers.shape import Shape
+
+_MOST_STEPS = 12
+_WORTH_A_STEP = 0.05  # nats of Kullback-Leibler divergence
+_STEP_SECONDS, _FEWEST_PAIRS, _MOST_PAIRS = 0.01, 64, 500
+_MOST_CHANGE = 2.0  # in a precision, in one step
+
+
+def recentred(density: Density) -> Frame:
+    """Fit a normal by natural-gradient variational steps: under it the force averages to zero."""
+    target, rng = density.target, np.random.default_rng(0)
+    pairs = int(np.clip(_STEP_SECONDS / (2 * target.cost), _FEWEST_PAIRS, _MOST_PAIRS))
+    shape = best = standard = Shape.standard(target.dim)
+    rough = rough_force_serves(density, density.evaluate(rng.standard_normal((8, target.dim))), shape)
+    least_gain = np.inf
+    for _ in range(_MOST_STEPS):
+        u = rng.standard_normal((pairs, target.dim))
+        force = shape.pull_back(density.force(shape.colour(np.vstack([u, -u])), rough))
+        if not np.isfinite(force).all():
+            break
+        step, gain = _step(u, *np.split(force, 2))
+        if gain > 2 * least_gain:
+            break
+        if gain < least_gain:
+            best, least_gain = shape, gain
+        shape = shape.after(step)
+        if gain < 10 * _WORTH_A_STEP:
+            best = shape if gain > _WORTH_A_STEP else best
+            break
+    return density.frame if best is standard else density.frame.after(best)
+
+
+def _step(u: Floats, ahead: Floats, behind: Floats) -> tuple[Shape, float]:
+    """A better normal than the standard one, from the force at u and at -u. Also the nats that it gains."""
+    pairs, dim = u.shape
+    # By Stein's lemma the mean curvature is minus the covariance of the force with u.
+    excess = (behind - ahead) / 2 - u
+    halves = [u[half].T @ excess[half] / (pairs / 2) for half in (slice(0, None, 2), slice(1, None, 2))]
+    first, second = ((half + half.T) / 2 for half in halves)
+    level = np.trace(first + second) / (2 * dim) * np.eye(dim)
+    signal, noise = (first + second) / 2 - level, (first - second) / 2
+    kept = max(1 - (noise**2).sum() / max((signal**2).sum(), 1e-300), 0)
+    values, vectors = np.linalg.eigh(np.eye(dim) + level + kept * signal)
+    mean = vectors @ (((ahead + behind).mean(axis=0) / 2 @ vectors) / np.maximum(values, 1))
+    values = np.clip(values, 1 / _MOST_CHANGE, _MOST_CHANGE)
+    gain = float(mean @ mean / 2 + (np.log(values) ** 2).sum() / 4)
+    return Shape(mean, (vectors / np.sqrt(values)) @ vectors.T), gain

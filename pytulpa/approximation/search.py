@@ -1,0 +1,172 @@
+"""The global search over the hyperparameters, with the latent values integrated out.
+
+Given the hyperparameters, a log-concave model has one mode, so others can lie only in the hyperparameters.
+Each SD therefore starts from complete pooling and from none, whatever its prior says. Fellner and Schall's
+update is monotone, so those starts reach the innermost and the outermost mode. Newton's method finishes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pytulpa.approximation.boundary import balance_barrier, with_barrier
+from pytulpa.approximation.conditional import Normals, best_fits, can_tilt, laplace_fits
+from pytulpa.approximation.joint import Joint
+from pytulpa.approximation.modes import NEGLIGIBLE, search_modes
+from pytulpa.approximation.newton import climb
+from pytulpa.approximation.starts import feasible_start
+from pytulpa.arrays import Floats
+
+# Changes in the log of an SD that starts at half the predictor's natural scale.
+_UNPOOLED, _POOLED, _LITTLE_NOISE = 3.0, -3.5, -5.0
+_MOST_UPDATES, _LONGEST_UPDATE, _SMALL_UPDATE, _SAME_PLACE = 14, 2.5, 0.12, 0.4
+_SEARCH_SECONDS = 0.3  # for one update of all the starts, beyond which the SDs start high or low all together
+_ROUGH = 0.5  # nats: how near the mode the latent values need be, to update the hyperparameters
+_LEAST_CURVATURE = 0.25  # a log SD's prior is almost straight in its tails
+_LONGEST_STEP, _STEPS = 1.5, (np.ones(1), np.full(1, 0.4), np.full(1, 0.1))
+_NEAR_ENOUGH, _MOST_STEPS = 0.2, 30  # nats. A frame need not be centred on the mode
+_SEARCH_POWER = 0.2  # of the barrier, while it is not known which rows bind
+
+
+@dataclass(frozen=True, eq=False)
+class HyperMode:
+    joint: Joint  # with a barrier, if the link's boundary binds
+    fit: Normals  # of one row
+    precision: Floats  # of the hyperparameters
+    converged: bool
+    steps: int  # of Newton's method
+
+    @property
+    def hyper(self) -> Floats:
+        return self.fit.theta[0, self.joint.n_latent :]
+
+    @property
+    def log_mass(self) -> float:
+        """Laplace's approximation to the log evidence."""
+        return float(self.fit.heights[0] - np.linalg.slogdet(self.precision / (2 * np.pi))[1] / 2)
+
+    def explains(self, theta: Floats, reach: float) -> bool:
+        """Whether the hyperparameters and fixed effects of `theta` are within `reach` SDs of these."""
+        gap = theta - self.fit.theta[0]
+        hyper, fixed = gap[self.joint.n_latent :], gap[self.joint.dense] @ self.fit.dense_factor[0]
+        return bool(hyper @ self.precision @ hyper + fixed @ fixed < reach**2 * max(len(hyper) / 2, 1))
+
+
+def scan(joint: Joint, temperature: float) -> list[Normals]:
+    """A point near each mode, however little mass it holds, the highest first."""
+    return rest_from(searchable(joint, temperature), search_starts(joint, temperature), temperature)
+
+
+def searchable(joint: Joint, temperature: float) -> Joint:
+    return joint if joint.smooth else with_barrier(joint, _SEARCH_POWER, temperature)
+
+
+def hyper_modes(joint: Joint, ends: list[Normals], temperature: float) -> list[HyperMode]:
+    """From the ends of a scan, the modes that hold mass, the largest first."""
+    modes: list[HyperMode] = []
+    for end in ends:
+        hopeless = end.heights[0] < ends[0].heights[0] - 2 * NEGLIGIBLE
+        if not hopeless and not any(mode.explains(end.theta[0], 3) for mode in modes):
+            mode = _finish(joint, end, temperature)
+            if mode.fit.heights[0] > -np.inf and not any(
+                other.explains(mode.fit.theta[0], 2) for other in modes
+            ):
+                modes.append(mode)
+    modes.sort(key=lambda mode: -mode.log_mass)
+    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - NEGLIGIBLE]
+
+
+def search_starts(joint: Joint, temperature: float) -> Floats:
+    plain, bases = joint.without_terms(), joint.start[None]
+    if not (joint.log_concave and joint.smooth):
+        points = [mode.point for mode in search_modes(plain, temperature)] * (not joint.log_concave)
+        if not joint.smooth:  # a mode may lie on the boundary
+            points = [feasible_start(plain)]
+        bases = np.tile(joint.start, (len(points), 1))
+        bases[:, : joint.size], bases[:, joint.own] = np.hsplit(np.array(points), [joint.size])
+    sds = joint.own.stop + np.flatnonzero(joint.latent.scales)
+    high = np.vstack([np.ones(len(sds)), np.zeros(len(sds)), np.eye(len(sds)), 1 - np.eye(len(sds))])
+    affordable = len(high) * (joint.algebra.pattern.cost + 40 * joint.cost) < _SEARCH_SECONDS
+    high = np.unique(high if affordable else high[:2], axis=0) if len(sds) else high[:1]
+    starts = np.tile(bases[0], (len(high), 1))
+    starts[:, sds] += np.where(high, _UNPOOLED, _POOLED)
+    if joint.has_dispersion and joint.least_squares:
+        # Pooling depends on the SDs' ratio to the noise. Wide noise can also absorb a conflict with the prior.
+        starts[:, joint.own.start] += _LITTLE_NOISE * high.any(axis=1)
+        scores = joint.prior.scores(starts[0, : joint.size])[joint.prior.df > 0]
+        if scores @ scores > joint.size + 8:
+            starts = np.vstack(
+                [starts, starts[0] + np.log(scores @ scores) * 2 * np.eye(joint.dim)[joint.own.start]]
+            )
+    return np.vstack([starts, bases[1:]])
+
+
+def rest_from(joint: Joint, theta: Floats, temperature: float, tol: float = _ROUGH) -> list[Normals]:
+    """Follow each start until it rests or meets a higher one. Give where they end, the highest first."""
+    ends: list[Normals] = []
+    hyper = slice(joint.n_latent, None)
+    damping, last = np.ones_like(theta[:, hyper]), np.zeros_like(theta[:, hyper])
+    for left in reversed(range(_MOST_UPDATES)):
+        fits = laplace_fits(joint, theta, temperature, tol)
+        # For a log SD the gradient is the effects' sum of squares less their degrees of freedom.
+        gain = np.maximum(np.abs(fits.curvature) / 2, fits.gradient) + 0.05
+        steps = np.clip(np.log(gain / (gain - fits.gradient)) / 2, -_LONGEST_UPDATE, _LONGEST_UPDATE)
+        damping /= 1 + (steps * last < -0.5 * last**2)
+        last, going = steps * damping, []
+        for j in np.argsort(-fits.heights)[: np.isfinite(fits.heights).sum()]:
+            fit = fits.take([j])
+            if not any(_meets(joint, fit, other) for other in (*ends, *(fits.take([k]) for k in going))):
+                going += [j] if left and np.abs(last[j]).max(initial=0) > _SMALL_UPDATE else []
+                ends += [] if j in going else [fit]
+        if not going:
+            break
+        theta, damping, last = fits.theta[going], damping[going], last[going]
+        theta[:, hyper] += last
+    return sorted(ends, key=lambda fit: -fit.heights[0])
+
+
+def _meets(joint: Joint, fit: Normals, other: Normals) -> bool:
+    gap = (fit.theta - other.theta)[0]
+    near = np.abs(gap[joint.n_latent :]).max(initial=0) < _SAME_PLACE
+    return bool(near and (joint.log_concave or np.linalg.norm(gap[joint.dense] @ other.dense_factor[0]) < 2))
+
+
+def _finish(joint: Joint, start: Normals, temperature: float) -> HyperMode:
+    """Newton's method, with the Hessian from differences of the gradient."""
+    if not joint.smooth:
+
+        def fit(barred: Joint, theta: Floats) -> tuple[Floats, Floats]:
+            found = laplace_fits(barred, theta, temperature)
+            return found.theta, found.crowding[0]
+
+        barred, theta, binds = balance_barrier(joint, start.theta, temperature, fit)
+        joint, start = barred if binds else joint, laplace_fits(barred, theta, temperature)
+    elif start.information.shape[1] != joint.algebra.pattern.n_entries and can_tilt(joint):
+        start = laplace_fits(joint, start.theta, temperature)
+    latest, fits = [start], {}
+
+    def height(points: Floats) -> Floats:
+        fits[points.tobytes()] = found = best_fits(joint, latest[0], points, temperature)
+        return found.heights
+
+    def expand(points: Floats) -> tuple[Floats, Floats, Floats]:
+        latest[0] = here = fits[points.tobytes()]
+        nudges = np.minimum((np.abs(here.curvature[0]) + 1) ** -0.5, 0.3)
+        around = (
+            best_fits(joint, here, points + np.diag(nudges), temperature).gradient
+            if len(nudges)
+            else np.empty((0, 0))
+        )
+        hessian = (around - here.gradient) / nudges[:, None]
+        hessian = np.where(np.isfinite(hessian), hessian, -np.diag(nudges**-2))
+        values, vectors = np.linalg.eigh(hessian + hessian.T)
+        precision = vectors * np.maximum(np.abs(values) / 2, _LEAST_CURVATURE) @ vectors.T
+        step = np.linalg.solve(precision, np.nan_to_num(here.gradient[0]))
+        return (
+            step[None] / max(np.abs(step).max(initial=0) / _LONGEST_STEP, 1),
+            here.gradient @ step / 2,
+            precision,
+        )
+
+    found = climb(height, expand, start.theta[:, joint.n_latent :], _NEAR_ENOUGH, _MOST_STEPS, _STEPS)
+    return HyperMode(joint, latest[0], found.expansion, bool(found.converged[0]), found.steps)

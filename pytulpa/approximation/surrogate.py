@@ -1,0 +1,324 @@
+"""The latent values' normal at any hyperparameters, interpolated between fits at a few nodes.
+
+The nodes lie along the axes of the hyperparameters' own normal, and their departures from the mode add up.
+Where factorising is cheap, the likelihood's quadratic is interpolated and each particle gets its own exact
+factor. Otherwise all share the mode's factor, and only the means and each coordinate's scale follow.
+"""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from pytulpa.approximation.conditional import Normals, best_fits, factorises_cheaply, is_exactly_normal
+from pytulpa.approximation.refinements.skew import Skew
+from pytulpa.approximation.search import HyperMode
+from pytulpa.approximation.splines import Knots
+from pytulpa.arrays import Floats, Ints
+from pytulpa.linalg import stacks
+from pytulpa.linalg.cholesky import Cholesky
+from pytulpa.samplers.shape import Shape
+from pytulpa.threads import BLOCK_SIZE, map_blocks, slices
+
+# The nodes' distances from the mode, in SDs: for a narrow axis, for one of few, and for one of many.
+_NARROW, _FEW, _MANY = (2.8,), (1.0, 2.0, 3.2, 5.0), (1.4, 3.2)
+_NARROW_SD, _MOST_FEW = 0.12, 3
+_DEEPEST = 25.0  # nats below the mode. A spline through a deeper node would ring
+_LEAST_FALL = 0.3  # nats an SD, beyond the last node
+
+
+@dataclass(frozen=True, eq=False)
+class Conditional:
+    """Carries noise, (latent values, particles), to ``origin + scale * colour(shift + skew(noise))``."""
+
+    hyper: Floats
+    factor: Cholesky
+    origin: Floats
+    shift: Floats | float
+    scale: Floats | None
+    skew: Skew | None
+    prior_diagonal: Floats  # the terms' precision for each of their effects
+
+    def forward(self, z: Floats) -> tuple[Floats, Floats]:
+        """Give theta, and the log of the Jacobian's determinant."""
+        theta, log_det = np.empty((len(z) + self.hyper.shape[1], z.shape[1])), self.factor.log_det
+        if self.skew is not None:
+            z, log_slope = self.skew.forward(z)
+            log_det = log_det + log_slope
+        moves = self.factor.colour(z + self.shift)
+        if self.scale is not None:
+            moves *= self.scale
+            log_det = log_det + np.log(self.scale).sum(axis=0)
+        np.add(moves, self.origin, out=theta[: len(z)])
+        theta[len(z) :] = self.hyper.T
+        return theta.T, np.broadcast_to(log_det, z.shape[1])
+
+    def inverse(self, theta: Floats) -> Floats:
+        moves = theta[:, : len(self.origin)].T - self.origin
+        u = self.factor.whiten(moves if self.scale is None else moves / self.scale) - self.shift
+        return u if self.skew is None else self.skew.inverse(u)
+
+    def pull_back(self, z: Floats, gradient: Floats) -> Floats:
+        """Turn the gradient of a log density of the latent values, (particles, size), into that of the noise."""
+        pulled = self.factor.pull_back(gradient.T if self.scale is None else gradient.T * self.scale)
+        return pulled if self.skew is None else self.skew.force(z, pulled)
+
+    def centre(self) -> Floats:
+        """theta at the latent values' mean."""
+        return dataclasses.replace(self, skew=None).forward(np.zeros_like(self.prior_diagonal))[0]
+
+    def fixed_moments(self, size: int) -> tuple[Floats, Floats]:
+        """The fixed effects' means, (particles, size), and roots of their covariance, (particles, size, size)."""
+        factor = self.factor.last_block(size)
+        roots = stacks.solve(factor, np.eye(size)[..., None], transposed=True)
+        return self.centre()[:, :size], (
+            roots
+            * np.broadcast_to(
+                1 if self.scale is None else self.scale[:size, None], (size, 1, len(self.hyper))
+            )
+        ).T
+
+    def prior_shares(self) -> Floats:
+        """Roughly the prior's part of the precision along each coordinate of the noise."""
+        diagonal = self.prior_diagonal if self.scale is None else self.prior_diagonal * self.scale**2
+        return np.minimum(diagonal[self.factor.pattern.order] / self.factor.pivots**2, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Axis:
+    knots: Knots
+    nodes: Ints  # at each knot. The mode is node 0
+    falls: tuple[float, float]  # the log density's, for each SD beyond the first knot and the last
+
+
+class Surrogate(ABC):
+    def __init__(self, mode: HyperMode, temperature: float, with_nodes: bool) -> None:
+        self.joint, self.temperature = mode.joint, temperature
+        # The root is triangular, so only the first axis moves a dispersion.
+        self.axes = (
+            Shape(mode.hyper, np.linalg.cholesky(np.linalg.inv(mode.precision)).T)
+            if len(mode.hyper)
+            else Shape.standard(0)
+        )
+        self._lines: list[_Axis] = []
+        self.nodes = self._fit_nodes(mode) if with_nodes and len(mode.hyper) else [mode.fit]
+        self._means = np.concatenate([node.theta[:, : self.joint.n_latent] for node in self.nodes]).T
+        self._hyper = np.concatenate([node.theta[:, self.joint.n_latent :] for node in self.nodes])
+        self._heights = np.concatenate([node.heights for node in self.nodes])
+        self._origin = self._means[:, :1].copy()
+        self._origin[self.joint.effects] = 0
+        self._fixed_precision = self.joint.prior.precision(
+            self._origin[: self.joint.size].T, majorised=True
+        ).T
+        skewness = np.concatenate([node.skewness for node in self.nodes]).T
+        self._bends = Skew.bends_for(skewness) if skewness.any() else None
+
+    def _fit_nodes(self, mode: HyperMode) -> list[Normals]:
+        root, top = self.axes.root, float(mode.fit.heights[0])
+        wide = _FEW if len(root) <= _MOST_FEW and factorises_cheaply(self.joint) else _MANY
+        radii = [np.array(_NARROW if np.abs(row).max() < _NARROW_SD else wide) for row in root]
+        steps = np.concatenate(
+            [np.outer(np.append(-own, own), row) for own, row in zip(radii, root, strict=True)]
+        )
+        fits, nodes, start = (
+            best_fits(self.joint, mode.fit, mode.hyper + steps, self.temperature),
+            [mode.fit],
+            0,
+        )
+        for own in radii:
+            knots, falls = [(0.0, 0)], []
+            for sign in (-1, 1):
+                reached, height, fall = 0.0, top, own[0]
+                for number, radius in enumerate(own, start):
+                    if fits.heights[number] > -np.inf:
+                        # The slope at the end of a chord of a unit normal is steeper by half its length.
+                        fall = (height - fits.heights[number]) / (radius - reached)
+                    if not fits.heights[number] > top - _DEEPEST:
+                        break
+                    reached, height, fall = radius, float(fits.heights[number]), fall * (1 + (reached == 0))
+                    knots.append((sign * radius, len(nodes)))
+                    nodes.append(fits.take([number]))
+                start += len(own)
+                falls.append(max(fall, _LEAST_FALL))
+            points, numbers = map(np.array, zip(*sorted(knots), strict=True))
+            self._lines.append(_Axis(Knots(points), numbers, (falls[0], falls[1])))
+        return nodes
+
+    def _weights(self, hyper: Floats) -> Floats:
+        """Of the nodes, (nodes, particles)."""
+        weights = np.zeros((len(self.nodes), len(hyper)))
+        weights[0] = 1 - len(self._lines)
+        for line, y in zip(self._lines, self.axes.whiten(hyper).T, strict=False):
+            weights[line.nodes] += line.knots.cubic(y).T
+        return weights
+
+    def _log_tightness(self, diagonals: Floats) -> Floats:
+        """How the dispersion scales each node's curvature. Taking that out leaves tables that add up."""
+        logs = np.zeros(len(self.nodes))
+        if self.joint.has_dispersion and self._lines:
+            own = self._lines[0].nodes
+            logs[own] = np.log(diagonals[:, own].sum(axis=0) / diagonals[:, 0].sum())
+        return logs
+
+    def _prior(self, hyper: Floats) -> tuple[Floats | None, Floats, Floats]:
+        """The terms' precision, by its coefficients and its diagonal, and the log prior at the origin."""
+        joint, first = self.joint, int(self.joint.has_dispersion)
+        at_origin = joint.auxiliary.log_prior(hyper[:, :1]) if first else np.zeros(len(hyper))
+        diagonal = np.zeros((joint.n_latent, len(hyper)))
+        if not joint.latent.terms:
+            return None, diagonal, at_origin
+        coefficients, at_zero = joint.latent.precision(hyper[:, first:])
+        diagonal[joint.effects] = joint.latent.diagonal(coefficients)
+        return coefficients, diagonal, at_origin + at_zero
+
+    def _skew(self, weights: Floats) -> Skew | None:
+        return None if self._bends is None else Skew(self._bends @ weights)
+
+    @abstractmethod
+    def given(self, hyper: Floats, sharpening: float = 0.0) -> Conditional:
+        """With the temperature raised by the small share `sharpening`."""
+
+    @abstractmethod
+    def _log_marginal(self, hyper: Floats) -> Floats: ...
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The numbers that `given` holds for each particle."""
+
+    def log_marginal(self, hyper: Floats) -> Floats:
+        """The hyperparameters' unnormalised log density. Beyond the last nodes it falls in a straight line."""
+        fallen = np.zeros(len(hyper))
+        if self._lines:
+            y = self.axes.whiten(hyper)
+            inside = np.clip(y, *np.array([line.knots.points[[0, -1]] for line in self._lines]).T)
+            below, above = np.array([line.falls for line in self._lines]).T
+            hyper, fallen = (
+                self.axes.colour(inside),
+                np.maximum(inside - y, 0) @ below + np.maximum(y - inside, 0) @ above,
+            )
+        parts = map_blocks(
+            lambda part: self._log_marginal(hyper[part]), slices(len(hyper), 2 * BLOCK_SIZE // self.width)
+        )
+        heights = np.concatenate(list(parts)) - fallen
+        return np.where(np.isfinite(heights), heights, -np.inf)
+
+
+class OwnFactors(Surrogate):
+    """The likelihood is ``tightness * (level + slope . x - x' H x / 2)``, which is exact for a normal response."""
+
+    def __init__(self, mode: HyperMode, temperature: float) -> None:
+        self._exact = is_exactly_normal(mode.joint)
+        super().__init__(mode, temperature, with_nodes=not self._exact)
+        joint, pattern, size = self.joint, self.joint.algebra.pattern, self.joint.size
+        information = np.concatenate([node.information for node in self.nodes]).T
+        moves, coefficients = self._means - self._origin, self._prior(self._hyper)[0]
+        self._fixed_slope = joint.prior.gradient(self._origin[:size].T).T
+        # Each node's slope is the one that gives it its own mean.
+        slopes = pattern.quadratic_form(information, moves)[0]
+        slopes[:size] += self._fixed_precision[..., 0].T @ moves[:size] - self._fixed_slope
+        if coefficients is not None:
+            slopes[joint.effects] += joint.latent.times(coefficients, moves[joint.effects])
+        # Every quadratic is zero at the mode's mean, so any blend of them is.
+        levels = pattern.quadratic_form(information, moves[:, :1])[1] / 2 - moves[:, 0] @ slopes
+        self._logs = self._log_tightness(information[pattern.diagonal])
+        self._table = np.vstack([information, slopes, levels]) / np.exp(self._logs)
+        self._corrections = np.zeros(len(self.nodes))
+        self._at_mean = (
+            joint.likelihood.kernel(joint.coefficients(mode.fit.theta), joint.aux(mode.fit.theta))
+            if self._exact
+            else 0.0
+        )
+        self._corrections = self._heights - self._log_marginal(self._hyper)
+
+    @property
+    def width(self) -> int:
+        return len(self._table)
+
+    def _given(self, hyper: Floats, sharpening: float) -> tuple[Conditional, Floats]:
+        joint, pattern, weights = self.joint, self.joint.algebra.pattern, self._weights(hyper)
+        tightness, level = np.exp(self._logs @ weights), self._corrections @ weights
+        if self._exact and joint.has_dispersion:
+            aux = joint.auxiliary.values(hyper[:, :1])
+            tightness = joint.auxiliary.values(self._hyper[:, :1])[0, 0] / aux[:, 0]
+            level = level + self.temperature * (
+                tightness * self._at_mean + joint.likelihood.source.constant(aux)
+            )
+        table = np.dot(self._table, weights * (tightness * (1 + sharpening)))
+        entries, slope, (coefficients, diagonal, at_origin) = (
+            table[: pattern.n_entries],
+            table[pattern.n_entries : -1],
+            self._prior(hyper),
+        )
+        slope[: joint.size] += self._fixed_slope
+        factor = Cholesky(pattern, joint.algebra.add_prior(entries, self._fixed_precision, coefficients))
+        normal = Conditional(
+            hyper, factor, self._origin, factor.pull_back(slope), None, self._skew(weights), diagonal
+        )
+        return normal, level + table[-1] + at_origin
+
+    def given(self, hyper: Floats, sharpening: float = 0.0) -> Conditional:
+        return self._given(hyper, sharpening)[0]
+
+    def _log_marginal(self, hyper: Floats) -> Floats:
+        normal, level = self._given(hyper, 0.0)
+        peak = np.einsum("ip,ip->p", normal.shift, normal.shift) / 2
+        # Beyond this, what the peak cancels against is lost to rounding.
+        return np.where(normal.factor.positive & (peak < 1e14), level + peak + normal.factor.log_det, np.nan)
+
+
+class SharedFactor(Surrogate):
+    """Each coordinate is rescaled as its own entry of the precision changes."""
+
+    def __init__(self, mode: HyperMode, temperature: float) -> None:
+        super().__init__(mode, temperature, with_nodes=True)
+        joint, pattern = self.joint, self.joint.algebra.pattern
+        coefficients, prior_diagonals, _ = self._prior(self._hyper)
+        entries = joint.algebra.add_prior(
+            mode.fit.information.T.copy(),
+            self._fixed_precision,
+            None if coefficients is None else coefficients[:, :1],
+        )
+        self._diagonal = entries[pattern.diagonal]
+        self._factor = Cholesky(pattern, entries)
+        whole = (node.information[0] for node in self.nodes)
+        diagonals = np.array(
+            [each[pattern.diagonal] if len(each) > pattern.size else each for each in whole]
+        ).T
+        self._fixed_diagonal = np.zeros_like(self._diagonal)
+        self._fixed_diagonal[: joint.size, 0] = self._fixed_precision[..., 0].diagonal()
+        self._logs = self._log_tightness(diagonals)
+        self._diagonals = diagonals / np.exp(self._logs)
+        self._scaled_means = (self._means - self._origin) / self._scale(diagonals, prior_diagonals)
+        # A unit normal leaves little for the spline to follow.
+        self._excess = self._heights + (self.axes.whiten(self._hyper) ** 2).sum(axis=1) / 2
+
+    @property
+    def width(self) -> int:
+        return 4 * self.joint.n_latent
+
+    def _scale(self, information: Floats, prior: Floats) -> Floats:
+        return np.sqrt(self._diagonal / (np.maximum(information, 0) + prior + self._fixed_diagonal))
+
+    def given(self, hyper: Floats, sharpening: float = 0.0) -> Conditional:
+        joint, weights, diagonal = self.joint, self._weights(hyper), self._prior(hyper)[1]
+        information = np.dot(self._diagonals, weights * np.exp(self._logs @ weights))
+        scale, shift = self._scale(information, diagonal), 0.0
+        origin = self._origin + scale * np.dot(self._scaled_means, weights)
+        if sharpening:
+            # At the mean, the likelihood's slope offsets the prior's.
+            slope = np.zeros((len(hyper), joint.n_latent))
+            joint.add_prior_gradient(slope, np.column_stack([origin.T, hyper]))
+            shift = -sharpening * self._factor.pull_back(slope.T * scale)
+            scale = self._scale(information * (1 + sharpening), diagonal)
+        return Conditional(hyper, self._factor, origin, shift, scale, self._skew(weights), diagonal)
+
+    def _log_marginal(self, hyper: Floats) -> Floats:
+        return self._excess @ self._weights(hyper) - (self.axes.whiten(hyper) ** 2).sum(axis=1) / 2
+
+
+def surrogate_at(mode: HyperMode, temperature: float) -> Surrogate:
+    return (OwnFactors if len(mode.hyper) and factorises_cheaply(mode.joint) else SharedFactor)(
+        mode, temperature
+    )

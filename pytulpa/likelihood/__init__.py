@@ -1,0 +1,1 @@
+"""The only code that touches rows: their linear predictor, their summed density, and its expansions."""

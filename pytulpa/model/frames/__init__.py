@@ -1,1 +1,0 @@
-"""Frames for regression models: where each tempered posterior lies, and what shape it has."""

@@ -1,0 +1,142 @@
+"""From `re_prior` and `sigma_re` to each term's prior."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pytulpa.arrays import Floats, qr_root
+from pytulpa.errors import InputError, check_between, listing, suggestion
+from pytulpa.families.base import Predictor
+from pytulpa.formula.design import GroupTerm
+from pytulpa.linalg.geometry import Geometry, aliased_columns
+from pytulpa.model.default_prior import WIDTH
+from pytulpa.model.terms.grouped import GroupedTerm
+from pytulpa.priors import Prior, as_prior, prior_half_cauchy
+from pytulpa.priors.arguments import check_vector
+
+MOST_COLUMNS = 20  # that vary by one grouping factor
+
+_KEYS = ("sigma_re_scale", "eta")
+_ADVICE = {
+    "prior_sigma": " Pass re_prior=prior_pc(U, alpha).",
+    "prior_sigma_scale": " Use 'sigma_re_scale'.",
+    **dict.fromkeys(("prior_df", "prior_scale"), " There is no inverse-Wishart prior: give the SDs' own."),
+}
+
+
+def random_terms(
+    groups: Sequence[GroupTerm],
+    predictors: Sequence[Predictor],
+    weights: Floats,
+    re_prior: Any,
+    sigma_re: Any,
+) -> tuple[GroupedTerm, ...]:
+    """Check the arguments against the formulas' terms."""
+    if not groups:
+        if re_prior is not None or sigma_re is not None:
+            argument = "re_prior" if re_prior is not None else "sigma_re"
+            raise InputError(f"`{argument}` needs a random effect in the formula, such as (1 | g).")
+        return ()
+    given, eta = _read_prior(re_prior, groups)
+    if given is not None and sigma_re is not None:
+        raise InputError("`sigma_re` holds the SDs fixed and `re_prior` estimates them: pass only one.")
+    terms = []
+    for group, held in zip(groups, _read_held(sigma_re, groups), strict=True):
+        own = {k: predictor for k, predictor in enumerate(predictors) if predictor.part == group.part}
+        scale, from_data = next(iter(own.values())).scale, given is None and not held
+        # A prior with bounds has them on the raw columns, where the sampler must then work.
+        free = from_data or (given is not None and given.support == (0, math.inf))
+        basis = _centring_basis(group, weights) if free else None
+        spreads, sizes = _spreads(group.matrix if basis is None else group.matrix @ basis, weights)
+        terms.append(
+            GroupedTerm(
+                factor=group.label,
+                levels=group.levels,
+                columns=group.names,
+                correlated=group.correlated,
+                priors=()
+                if held
+                else tuple(given or prior_half_cauchy(WIDTH * scale / sd) for sd in spreads),
+                held=held,
+                from_data=from_data,
+                eta=eta,
+                guesses=tuple((scale / 2 / sizes).tolist()),
+                predictors={k: predictor.prefix for k, predictor in own.items()},
+                basis=basis,
+                standardised=from_data and basis is not None,
+            )
+        )
+    _check_size(terms)
+    return tuple(terms)
+
+
+def _centring_basis(group: GroupTerm, weights: Floats) -> Floats | None:
+    """Take from each column those marginal to it. Without correlations or an intercept, its origin matters."""
+    if not (group.correlated and "(Intercept)" in group.names and len(group.names) > 1):
+        return None
+    basis, columns = np.eye(len(group.names)), Geometry.of(group.matrix, weights).columns
+    for j, marginal in enumerate(map(list, group.marginal)):
+        own = columns[:, [*marginal, j]]
+        aliased = aliased_columns(own)
+        if marginal and not aliased[-1]:
+            root = qr_root(own[:, ~aliased])
+            basis[np.array(marginal)[~aliased[:-1]], j] = -np.linalg.solve(root[:-1, :-1], root[:-1, -1])
+    return basis
+
+
+def _check_size(terms: Sequence[GroupedTerm]) -> None:
+    for label in dict.fromkeys(term.factor for term in terms):
+        own = [term for term in terms if term.factor == label]
+        if (width := sum(term.width for term in own)) > MOST_COLUMNS:
+            raise InputError(
+                f"{width} columns vary by {label!r}, above the limit of {MOST_COLUMNS}. For a factor f with "
+                f"many levels, write (1 | {label}) + (1 | {label}:f)."
+            )
+
+
+def _read_prior(re_prior: Any, groups: Sequence[GroupTerm]) -> tuple[Prior | None, float]:
+    if re_prior is not None and not isinstance(re_prior, Mapping):
+        prior = as_prior(re_prior, "re_prior")
+        if prior.support[0] < 0:
+            raise InputError(
+                f"`re_prior` is a prior on SDs, so it must have no mass below zero; got {prior}. "
+                "Use prior_half_normal() or prior_half_cauchy()."
+            )
+        return prior, 2.0
+    settings = re_prior or {}
+    for key in settings:
+        if key not in _KEYS:
+            fix = _ADVICE.get(key) or suggestion(key, _KEYS)
+            raise InputError(f"`re_prior` has no key {key!r}.{fix} Its keys are {listing(_KEYS)}.")
+    if "eta" in settings and not any(group.correlated and len(group.names) > 1 for group in groups):
+        raise InputError("`eta` in `re_prior` shapes the prior of correlations, and this formula has none.")
+    eta = check_between("eta", settings.get("eta", 2.0), 0)
+    if "sigma_re_scale" not in settings:
+        return None, eta
+    return prior_half_cauchy(check_between("sigma_re_scale", settings["sigma_re_scale"], 0)), eta
+
+
+def _read_held(sigma_re: Any, groups: Sequence[GroupTerm]) -> list[tuple[float, ...]]:
+    if sigma_re is None:
+        return [()] * len(groups)
+    sds, widths = np.atleast_1d(check_vector("sigma_re", sigma_re, 0)), [len(g.names) for g in groups]
+    if len(sds) in (1, len(groups)):
+        sds = np.broadcast_to(sds, len(groups)).repeat(widths)
+    if len(sds) != sum(widths):
+        raise InputError(
+            f"`sigma_re` must be one number, one for each term ({len(groups)}) or one for each SD "
+            f"({sum(widths)}); got {len(sds)}."
+        )
+    return [tuple(part.tolist()) for part in np.split(sds, np.cumsum(widths)[:-1])]
+
+
+def _spreads(matrix: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Each column's SD, for which a constant's size stands in, and its root mean square."""
+    total = float(weights.sum())
+    means = weights @ matrix / total
+    sds = np.sqrt(weights @ (matrix - means) ** 2 / max(total - 1, total / 2))
+    sizes = np.sqrt(weights @ matrix**2 / total)
+    sizes[sizes == 0] = 1
+    return np.where(sds > 1e-11 * sizes, sds, sizes), sizes
