@@ -1,19 +1,27 @@
-"""Checks the answers on random models, and each family's calibration: python -m benchmarks.stress --help."""
+"""Fits awkward random models, and compares with exact answers: python -m benchmarks.stress --help."""
 
 import argparse
+import hashlib
+import json
+import os
 import signal
 import sys
 import time
-from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict, dataclass, field
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
-from benchmarks.report import table
-from tests.stress import calibration
-from tests.stress.models import random_problem
-from tests.stress.verdicts import FAR, MEASURES, gaps
+from benchmarks.bench import ROOT
+from benchmarks.report import number, table
+from tests.stress import calibration, defaults, models, verdicts
+from tests.stress.posteriors import Truth, solve
+from tests.stress.verdicts import FAR, SLACK
+
+PARTS = ("exact", "defaults", "calibration")
+STATED = ("log evidence", "WBIC", "mean")  # the measures whose errors a fit states
 
 
 class OutOfTime(BaseException):
@@ -24,65 +32,165 @@ def _stop(*_):
     raise OutOfTime
 
 
-def try_problem(seed, seconds):
-    """Give the problem's kind, its outcome and its gaps in Monte Carlo errors."""
-    problem, found, outcome, detail = random_problem(seed), [], "agreed", ""
-    began = time.process_time()
+@dataclass
+class Outcome:
+    seed: int
+    kind: str
+    seconds: float = 0.0
+    failure: str = ""  # "raised", "out of time", "wrong" or "no truth"
+    gaps: list = field(default_factory=list)
+
+
+def _attempt(outcome, call, options, **control):
+    """Fit, and note the time. A crash is an outcome too, and must not lose the others."""
+    began, fit, detail = time.process_time(), None, ""
     signal.signal(signal.SIGPROF, _stop)
-    signal.setitimer(signal.ITIMER_PROF, seconds)
+    signal.setitimer(signal.ITIMER_PROF, options.seconds)
     try:
-        found.extend(gaps(problem, seed))
-    except (Exception, OutOfTime) as error:  # a crash is an outcome too, and must not lose the others
-        ending = f"raised {type(error).__name__}" if str(error) else f"was stopped at {seconds} s"
-        outcome, detail = f"seeds agreed, but HMC {ending}" if found else f"SMC {ending}", str(error)
+        fit = verdicts.fit(call, seed=outcome.seed + options.shift, n_threads=1, **control)
+    except (Exception, OutOfTime) as error:
+        outcome.failure, detail = "out of time" if isinstance(error, OutOfTime) else "raised", repr(error)
     signal.setitimer(signal.ITIMER_PROF, 0)
-    for measure, (gap, error) in zip(MEASURES, found, strict=False):
-        if not abs(gap) < FAR * error:
-            outcome, detail = "disagreed", f"{detail} {measure}: {gap:.3g} +/- {error:.2g};"
-    if outcome != "agreed":
-        print(f"{seed}: {outcome}, {time.process_time() - began:.0f} s. {detail} {problem}", file=sys.stderr)
-    return "awkward" if problem.twists else "ordinary", outcome, [gap / error for gap, error in found]
+    outcome.seconds = time.process_time() - began
+    return fit, detail
 
 
-def report_problems(results):
-    counts = Counter((kind, outcome) for kind, outcome, _ in results)
-    outcomes = [
-        {"Outcome": outcome} | {kind.title(): str(counts[kind, outcome]) for kind in ("ordinary", "awkward")}
-        for outcome in sorted({outcome for _, outcome in counts}, key=str.lower)
-    ]
-    coverage = []
-    for number, measure in enumerate(MEASURES):
-        sizes = np.abs([scores[number] for _, _, scores in results if len(scores) > number])
-        coverage.append(
+def _tell(outcome, detail, problem, options):
+    if outcome.failure or options.verbose:
+        verdict = f"{outcome.seed}: {outcome.failure or 'right'}, {outcome.seconds:.2f} s."
+        print(f"{verdict} {detail}\n    {problem}", file=sys.stderr, flush=True)
+    return outcome
+
+
+def cached_truth(problem, wbic, folder):
+    """Keyed by the data and the call, so empty the folder after changing how truths are computed."""
+    key = hashlib.sha256(f"{problem} {wbic} {problem.call['data'].to_csv(float_format='%.9g')}".encode())
+    path = folder / f"{key.hexdigest()[:20]}.json"
+    if not path.exists():
+        partial_file = path.with_suffix(f".{os.getpid()}")
+        partial_file.write_text(json.dumps(asdict(solve(problem.posterior, wbic))))
+        partial_file.replace(path)
+    return Truth(**json.loads(path.read_text()))
+
+
+def against_truth(seed, options):
+    problem, outcome = models.random_problem(seed), Outcome(seed, models.kind_of(seed))
+    truth = cached_truth(problem, models.wants_wbic(seed), options.cache)
+    if not verdicts.settled(truth):
+        outcome.failure = "no truth"
+        return _tell(
+            outcome, f"The grids differ by {truth.error:.2g}, {truth.wbic_error:.2g}.", problem, options
+        )
+    if options.truths_only:
+        return outcome
+    fit, detail = _attempt(outcome, problem.call, options, wbic=truth.wbic is not None)
+    if fit is not None:
+        outcome.gaps = list(verdicts.gaps(fit, truth))
+        wrong = [gap for gap in outcome.gaps if not gap.within(FAR, SLACK)]
+        outcome.failure = "wrong" if wrong else ""
+        detail = "; ".join(map(str, outcome.gaps if options.verbose else wrong)) + f". Modes: {truth.modes}."
+    return _tell(outcome, detail, problem, options)
+
+
+def against_likelihood(seed, options):
+    call, twists, maximum = defaults.random_comparison(seed)
+    outcome = Outcome(seed, call["family"])
+    fit, detail = _attempt(outcome, call, options)
+    if fit is not None:
+        outcome.gaps = [defaults.distance(fit, *maximum)]
+        outcome.failure = "" if outcome.gaps[0] < 1 else "wrong"
+        detail = f"{outcome.gaps[0]:.2f} standard errors from maximum likelihood."
+    return _tell(outcome, detail, f"{len(call['data'])} rows, {twists}, {call['family']}", options)
+
+
+def _print_outcomes(outcomes, wrong):
+    rows = []
+    for kind in [*sorted({each.kind for each in outcomes}), "all"]:
+        some = [each for each in outcomes if kind in (each.kind, "all")]
+        failures, slowest = [each.failure for each in some], max(some, key=lambda each: each.seconds)
+        raised = failures.count("raised") + failures.count("out of time")
+        rows.append(
             {
-                "Gap": measure,
-                "Models": str(len(sizes)),
-                "Within 2 MCSE": f"{np.mean(sizes < 2):.1%}",
-                f"Beyond {FAR:g} MCSE": str(np.sum(~(sizes < FAR))),
+                "Kind": kind,
+                "Models": str(len(some) - failures.count("no truth")),
+                wrong: str(failures.count("wrong")),
+                "Raised or out of time": f"{raised} ({raised / len(some):.1%})",
+                "Median seconds": number(np.median([each.seconds for each in some])),
+                "Slowest (seed)": f"{number(slowest.seconds)} ({slowest.seed})",
             }
         )
-    print(table(outcomes), table(coverage), sep="\n\n", end="\n\n", flush=True)
+    print(table(rows), end="\n\n")
+    for failure in sorted({each.failure for each in outcomes} - {""}):
+        print(f"Seeds, {failure}:", *(each.seed for each in outcomes if each.failure == failure), end="\n\n")
+
+
+def exact(pool, seeds, options):
+    seeds = [seed for seed in seeds if options.kind in (None, models.kind_of(seed))]
+    outcomes = list(pool(partial(against_truth, options=options), seeds))
+    _print_outcomes(outcomes, f"Beyond {FAR:g} MCSE + {SLACK:g}")
+    gaps, rows = [gap for each in outcomes for gap in each.gaps], []
+    for measure in dict.fromkeys(gap.measure for gap in gaps):
+        some = [gap for gap in gaps if gap.measure == measure]
+        rows.append(
+            {
+                "Measure": measure,
+                "Count": str(len(some)),
+                "Within 2 MCSE": f"{np.mean([gap.within(2) for gap in some]):.1%}",
+                f"Beyond {FAR:g} MCSE + {SLACK:g}": str(sum(not gap.within(FAR, SLACK) for gap in some)),
+                "Median error": number(np.median([abs(gap.gap) for gap in some])),
+                "Largest MCSE": number(max(gap.mcse for gap in some)) if measure in STATED else "",
+            }
+        )
+    if rows:
+        print(table(rows), end="\n\n", flush=True)
+
+
+def default_priors(pool, seeds, options):
+    outcomes = list(pool(partial(against_likelihood, options=options), seeds))
+    _print_outcomes(outcomes, "Over 1 SE from maximum likelihood")
+
+
+def calibrate(pool, options):
+    names = list(calibration.ARGUMENTS)
+    found = pool(partial(calibration.quantiles, count=options.simulations), names)
+    rows = [
+        {"Family": name, "Data sets": str(len(each)), "p": f"{calibration.p_value(each):.2g}"}
+        for name, each in zip(names, found, strict=True)
+    ]
+    print(table(rows))
+
+
+def _seeds(text):
+    first, _, last = text.partition("-")
+    return range(int(first), int(last or first) + 1)
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.stress")
-    parser.add_argument("--first", type=int, default=5000, help="the first model's seed")
-    parser.add_argument("--models", type=int, default=500)
-    parser.add_argument("--seconds", type=int, default=60, help="of processor time for one model's fits")
-    parser.add_argument("--simulations", type=int, default=200, help="for each family's calibration")
-    parser.add_argument("--workers", type=int)
+    add = parser.add_argument
+    add("parts", nargs="*", metavar="part", help=f"any of {', '.join(PARTS)}; default exact")
+    add("--seeds", type=_seeds, nargs="+", help="as 7 12 100-199; default 0-999, and 0-269 for defaults")
+    add("--kind", choices=list(models.KINDS), help="only the seeds of this kind")
+    add("--shift", type=int, default=0, help="added to the samplers' seeds; the models stay the same")
+    add("--seconds", type=float, default=60, help="of processor time for one fit")
+    add("--simulations", type=int, default=200, help="for each family's calibration")
+    add("--workers", type=int, help="processes; default one a core")
+    add("--cache", type=Path, default=os.environ.get("PYTULPA_TRUTHS", ROOT / "build" / "truths"))
+    add("--truths-only", action="store_true", help="fill the cache, and fit nothing")
+    add("--verbose", action="store_true", help="show every model and all its gaps")
     options = parser.parse_args()
-    with ProcessPoolExecutor(options.workers) as pool:
-        if seeds := range(options.first, options.first + options.models):
-            report_problems(list(pool.map(partial(try_problem, seconds=options.seconds), seeds)))
-        if options.simulations:
-            names = list(calibration.ARGUMENTS)
-            found = pool.map(partial(calibration.quantiles, count=options.simulations), names)
-            rows = [
-                {"Family": name, "Data sets": str(len(each)), "p": f"{calibration.p_value(each):.2g}"}
-                for name, each in zip(names, found, strict=True)
-            ]
-            print(table(rows))
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no part {', '.join(sorted(unknown))}; choose from {', '.join(PARTS)}")
+    options.cache.mkdir(parents=True, exist_ok=True)
+    seeds, parts = [seed for each in options.seeds or [] for seed in each], options.parts or ["exact"]
+    with ProcessPoolExecutor(options.workers) as executor:
+        pool = map if options.workers == 1 else executor.map
+        if "exact" in parts:
+            exact(pool, seeds or range(1000), options)
+        if "defaults" in parts:
+            default_priors(pool, seeds or range(270), options)
+        if "calibration" in parts:
+            calibrate(pool, options)
 
 
 if __name__ == "__main__":

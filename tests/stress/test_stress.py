@@ -1,21 +1,25 @@
-"""Twelve random models and a short calibration, of the kind that `python -m benchmarks.stress` runs."""
+"""The first models of each part of `python -m benchmarks.stress`."""
 
-import numpy as np
 import pytest
 
-from pytulpa.model.build import build_model
-from pytulpa.model.spec import ModelSpec
-from tests.stress import calibration
-from tests.stress.models import random_problem
-from tests.stress.verdicts import FAR, MEASURES, gaps
+from tests.stress import calibration, defaults, models, verdicts
+from tests.stress.posteriors import solve
 
 LEVEL = 1e-3
+# Seed 3 is left to the full run: its posterior is a cone, whose grid takes millions of nodes.
+SEEDS = [seed for seed in range(41) if seed != 3]
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_two_seeds_and_two_methods_agree(seed):
-    for measure, (gap, error) in zip(MEASURES, gaps(random_problem(seed), seed), strict=True):
-        assert abs(gap) < FAR * error, measure
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_awkward_model_has_its_exact_answer(seed):
+    problem, wbic = models.random_problem(seed), models.wants_wbic(seed)
+    verdicts.assert_right(verdicts.fit(problem.call, seed=seed, wbic=wbic), solve(problem.posterior, wbic))
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_default_priors_yield_to_a_well_determined_likelihood(seed):
+    call, _, maximum = defaults.random_comparison(seed)
+    assert defaults.distance(verdicts.fit(call, seed=seed), *maximum) < 1
 
 
 @pytest.mark.parametrize("name", calibration.ARGUMENTS)
@@ -27,12 +31,3 @@ def test_each_family_is_calibrated(name):
 
 def test_calibration_catches_the_wrong_prior():
     assert calibration.p_value(calibration.quantiles("poisson", 25, fitted_sd=0.1)) < LEVEL
-
-
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_a_search_that_wanders_off_still_leaves_a_usable_frame():
-    arguments = random_problem(5356).call  # an identity link for gamma, a Cauchy prior and groups
-    data = arguments.pop("data")
-    target = build_model(ModelSpec(**arguments), data).target()
-    theta, _ = target.frame(1 / np.log(len(data))).forward(np.zeros((1, target.dim)))
-    assert np.isfinite(target.log_lik(theta)).all()

@@ -1,30 +1,72 @@
-"""Fits a problem twice by the SMC and once by HMC, and scores their gaps in Monte Carlo errors."""
+"""Fits a problem, and scores the fit against the truth in Monte Carlo errors."""
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 
 import pytulpa as tp
-from pytulpa.criteria import effective_size
+from tests.stress.densities import Prior
 
-MEASURES = ("evidence, two seeds", "WBIC, two seeds", "evidence, SMC and bridged HMC", "median, SMC and HMC")
-FAR = 5.0  # Monte Carlo errors
+FAR, SLACK = 5.0, 0.02  # a gap beyond FAR MCSE + SLACK is a wrong answer
+EFFECTIVE = 400  # the independent draws that a fit's must be as good as
+LARGEST_MCSE = {"log evidence": 0.1, "WBIC": 0.5, "mean": 0.075}
 
 
-def gaps(problem, seed=0):
-    """Yield each measure's gap and its standard error, so that those before a failure are kept."""
+class Gap(NamedTuple):
+    """Means and SDs are in units of the true SD. `doubt` is the truth's own error."""
+
+    measure: str
+    name: str
+    gap: float
+    mcse: float
+    doubt: float
+
+    def within(self, errors, slack=0.0):
+        return abs(self.gap) <= errors * np.hypot(self.mcse, self.doubt) + slack
+
+    def __str__(self):
+        return f"{self.measure} {self.name}".strip() + f": {self.gap:+.3g} +/- {self.mcse:.2g}"
+
+
+def fit(call, mode="auto", **control):
+    """Call `tulpa`, with each `Prior` made into the package's."""
+    given = {
+        key: getattr(tp, f"prior_{value.name}")(*value.arguments) if isinstance(value, Prior) else value
+        for key, value in call.items()
+    }
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", tp.TulpaWarning)
-        first, second = (tp.tulpa(**problem.call, control=dict(wbic=True, seed=seed + k)) for k in (0, 1))
-        evidence, error = first.log_evidence, first.log_evidence_mcse
-        yield evidence - second.log_evidence, np.hypot(error, second.log_evidence_mcse)
-        yield first.wbic().wbic - second.wbic().wbic, np.hypot(first.wbic().mcse, second.wbic().mcse)
+        warnings.simplefilter("ignore", tp.TulpaWarning)  # about the data, which are odd on purpose
+        return tp.tulpa(**given, mode=mode, control=control)
 
-        chains = tp.tulpa(**problem.call, mode="hmc", control=dict(seed=seed))
-        bridge = tp.bridge_sampling(chains, seed=seed)
-        yield evidence - bridge.log_marginal, np.hypot(error, bridge.re_sd)
-        # The share of the chains below the SMC's median needs no moments, which a Cauchy tail lacks.
-        column = seed % first.n_fixed
-        below = chains.inference.by_chain[:, :, column] < first.draws.iloc[:, column].median()
-        size = float(effective_size(below[None].astype(float))[0])
-        yield below.mean() - 0.5, np.sqrt(0.25 / size + 0.25 / len(first.draws))
+
+def settled(truth):
+    return truth.error < SLACK / 2 and truth.wbic_error < 2 * SLACK
+
+
+def gaps(fitted, truth):
+    """A fit states the errors of its evidence, WBIC and means. Its draws are held to `EFFECTIVE`."""
+    doubt = max(truth.error, 1e-5)
+    yield Gap("log evidence", "", fitted.log_evidence - truth.log_evidence, fitted.log_evidence_mcse, doubt)
+    if truth.wbic is not None:
+        wbic = fitted.wbic()
+        yield Gap("WBIC", "", wbic.wbic - truth.wbic, wbic.mcse, max(truth.wbic_error, 1e-5))
+    errors = fitted.diagnostics().set_index("parameter")["mcse_mean"]
+    for name, (mean, sd, kurtosis) in truth.moments.items():
+        if name in errors:
+            draws = fitted.draws[name]
+            yield Gap("mean", name, (fitted.means[name] - mean) / sd, errors[name] / sd, 3 * doubt)
+        else:
+            draws = np.log(fitted.draws[name.removeprefix("log ")])
+        yield Gap("draws' mean", name, (draws.mean() - mean) / sd, 1 / np.sqrt(EFFECTIVE), 3 * doubt)
+        yield Gap(
+            "draws' SD", name, draws.std() / sd - 1, np.sqrt((kurtosis - 1) / (4 * EFFECTIVE)), 3 * doubt
+        )
+
+
+def assert_right(fitted, truth, errors=FAR):
+    """No gap is large, and neither is any error that might excuse one."""
+    assert settled(truth)
+    found = list(gaps(fitted, truth))
+    assert not [str(gap) for gap in found if not gap.within(errors, SLACK)]
+    assert not [str(gap) for gap in found if not gap.mcse < LARGEST_MCSE.get(gap.measure, np.inf)]
