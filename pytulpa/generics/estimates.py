@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from pytulpa.dispatch import generic, no_method
-from pytulpa.errors import InputError, InputTypeError, check_between, suggestion
+from pytulpa.errors import check_between
 from pytulpa.fit_data import FitData, posterior_of
+from pytulpa.generics.parameters import parameter_names, parameter_quantiles, positions_of
 
 
 @generic
@@ -59,7 +60,7 @@ def confint(fit: Any, parm: str | Sequence[str] | None = None, level: float = 0.
     Parameters
     ----------
     parm : str or sequence of str, optional
-        Any columns of the draws. By default, the fixed effects.
+        Any columns of the draws, or "sigma", the residual SD. By default, the fixed effects.
     level : float
         The probability that each interval holds.
 
@@ -75,9 +76,10 @@ def confint(fit: Any, parm: str | Sequence[str] | None = None, level: float = 0.
 @confint.register
 def _(fit: FitData, parm: str | Sequence[str] | None = None, level: float = 0.95) -> pd.DataFrame:
     tails, columns = tail_probabilities("level", level), positions_of(fit, "parm", parm)
-    limits = posterior_of(fit, "confint").quantiles(columns, tails)
+    posterior_of(fit, "confint")
+    names, limits = parameter_names(fit.model), parameter_quantiles(fit, columns, tails)
     labels = [f"{100 * tail:.6g} %" for tail in tails]
-    return pd.DataFrame(limits.T, [fit.model.names[j] for j in columns], labels)
+    return pd.DataFrame(limits.T, [names[j] for j in columns], labels)
 
 
 @generic
@@ -101,19 +103,3 @@ def _(fit: FitData) -> int:
 def tail_probabilities(argument: str, level: Any) -> tuple[float, float]:
     level = check_between(argument, level, 0, 1)
     return (1 - level) / 2, (1 + level) / 2
-
-
-def positions_of(fit: FitData, argument: str, names: Any) -> list[int]:
-    """Find parameters among the draws' columns by name. None stands for the fixed effects."""
-    if names is None:
-        return list(range(fit.n_fixed))
-    position = {name: j for j, name in enumerate(fit.model.names)}
-    names = list(names) if pd.api.types.is_list_like(names) else [names]
-    for name in names:
-        if not isinstance(name, str):
-            raise InputTypeError(
-                f"`{argument}` takes parameters by name, such as {fit.model.names[0]!r}; got {name!r}."
-            )
-        if name not in position:
-            raise InputError(f"`{argument}`: the fit has no parameter {name!r}.{suggestion(name, position)}")
-    return [position[name] for name in names]

@@ -8,8 +8,9 @@ import numpy as np
 from pytulpa.arrays import Floats
 from pytulpa.errors import InputError, check_choice
 from pytulpa.fit_data import FitData
-from pytulpa.generics.estimates import positions_of, tail_probabilities
+from pytulpa.generics.estimates import tail_probabilities
 from pytulpa.generics.export.selection import variables_of
+from pytulpa.generics.parameters import parameter_names, parameter_quantiles, positions_of
 from pytulpa.plots.canvas import (
     FAINT,
     MAIN,
@@ -64,13 +65,14 @@ def annotate_rows(ax: Axes, notes: Sequence[str]) -> None:
 
 def _limits(fit: FitData, columns: Any, level: float) -> Floats:
     low, high = tail_probabilities("level", level)
-    return fit.inference.quantiles(columns, [low, 0.25, 0.75, high] if level > 0.5 else [low, high])
+    return parameter_quantiles(fit, columns, [low, 0.25, 0.75, high] if level > 0.5 else [low, high])
 
 
 def intervals(fit: FitData, term: Any, ax: Any, *, level: float = 0.95) -> Axes:
     columns = (positions_of(fit, "term", None) if term is None else []) or select(fit, term)
-    names = [fit.model.names[j] for j in columns]
-    limits, centres = _limits(fit, columns, level), fit.inference.quantiles(columns, [0.5])[0]
+    known = parameter_names(fit.model)
+    names = [known[j] for j in columns]
+    limits, centres = _limits(fit, columns, level), parameter_quantiles(fit, columns, [0.5])[0]
     width, height = forest_size(names)
     ax = one_panel(ax, (width + 2.4, height))
     draw_forest(ax, names, centres, limits)

@@ -8,7 +8,8 @@ import pandas as pd
 from pytulpa.arrays import Floats
 from pytulpa.errors import InputError
 from pytulpa.fit_data import FitData
-from pytulpa.generics.estimates import positions_of, tail_probabilities
+from pytulpa.generics.estimates import tail_probabilities
+from pytulpa.generics.parameters import parameter_draws, parameter_names, parameter_quantiles, positions_of
 from pytulpa.model.regression import RegressionModel
 from pytulpa.plots.canvas import (
     ALERT,
@@ -45,11 +46,15 @@ def select(fit: FitData, term: Any) -> list[int]:
     if term is None:
         shared = model.effect_columns.start if isinstance(model, RegressionModel) else 0
         return list(range(shared or fit.n_params))  # a model may have nothing but those effects
-    names = []
+    names, known = [], parameter_names(model)
     for name in as_names(term):
-        partial = isinstance(name, str) and name and name not in model.names
-        names += [each for each in model.names if partial and each.startswith(name)] or [name]
+        partial = isinstance(name, str) and name and name not in known
+        names += [each for each in known if partial and each.startswith(name)] or [name]
     return list(dict.fromkeys(positions_of(fit, "term", names)))
+
+
+def draws_of(fit: FitData, column: int) -> Floats:
+    return parameter_draws(fit.model, fit.inference.sample, [column])[:, 0]
 
 
 def parameter_panels(fit: FitData, columns: list[int], ax: Any, **layout: Any) -> list[tuple[Axes, int]]:
@@ -57,7 +62,7 @@ def parameter_panels(fit: FitData, columns: list[int], ax: Any, **layout: Any) -
     shown = columns[:MOST_PANELS]
     axes = panels(ax, len(shown), **layout)
     for own, column in zip(axes, shown, strict=True):
-        heading(own, fit.model.names[column], 26)
+        heading(own, parameter_names(fit.model)[column], 26)
     if len(shown) < len(columns):
         axes[0].figure.suptitle(
             f"The first {len(shown)} of {len(columns):,} parameters; `term` chooses others"
@@ -70,14 +75,13 @@ def _curve(fit: FitData, column: int, log: bool) -> tuple[Floats, Floats]:
     if inference.kind == "point" and column < fit.n_fixed and isinstance(fit.model, RegressionModel):
         z, sd = np.linspace(-3.5, 3.5, 201), inference.spreads([column])[0]
         return inference.estimates([column])[0] + sd * z, np.exp(-z * z / 2) / (sd * np.sqrt(2 * np.pi))
-    smoother = Smoother.of(inference.sample[:, column], log)
-    return smoother.grid, smoother.density(inference.sample[:, column])
+    smoother = Smoother.of(draws_of(fit, column), log)
+    return smoother.grid, smoother.density(draws_of(fit, column))
 
 
 def _draw_density(ax: Axes, fit: FitData, column: int, log: bool, level: float) -> Any:
-    low, middle, high = fit.inference.quantiles([column], sorted([0.5, *tail_probabilities("level", level)]))[
-        :, 0
-    ]
+    probabilities = sorted([0.5, *tail_probabilities("level", level)])
+    low, middle, high = parameter_quantiles(fit, [column], probabilities)[:, 0]
     grid, density = _curve(fit, column, log)
     (line,) = ax.plot(grid, density, color=MAIN)
     ax.fill_between(grid, density, where=(low <= grid) & (grid <= high), color=MAIN, alpha=0.25, linewidth=0)
@@ -96,7 +100,7 @@ def densities(fit: FitData, term: Any, ax: Any, *, level: float = 0.95) -> Any:
     tail_probabilities("level", level)
     pairs = parameter_panels(fit, select(fit, term), ax)
     for own, column in pairs:
-        _draw_density(own, fit, column, wants_log(fit.inference.sample[:, column]), level)
+        _draw_density(own, fit, column, wants_log(draws_of(fit, column)), level)
         own.set_ylim(bottom=0, auto=None)
     return returned([own for own, _ in pairs])
 
@@ -108,7 +112,7 @@ def priors(fit: FitData, term: Any, ax: Any, *, level: float = 0.95) -> Any:
     draws = _prior_draws(fit, columns[:MOST_PANELS])
     pairs = parameter_panels(fit, columns, ax, size=(2.9, 2.2))
     for (own, column), prior in zip(pairs, draws.T, strict=True):
-        posterior = fit.inference.sample[:, column]
+        posterior = draws_of(fit, column)
         log = bool(posterior.min() > 0 <= prior.min()) and (
             wants_log(prior[prior > 0]) or wants_log(posterior)
         )
@@ -136,7 +140,7 @@ def _prior_draws(fit: FitData, columns: list[int]) -> Floats:
     with thread_pool(), np.errstate(all="ignore"):
         target = fit.model.target()
         parts = (target.sample_prior(rng, part.stop - part.start) for part in slices(count, 1000))
-        return np.concatenate([target.report(theta)[:, columns] for theta in parts])
+        return np.concatenate([parameter_draws(fit.model, target.report(theta), columns) for theta in parts])
 
 
 def pairs(fit: FitData, term: Any, ax: Any) -> Any:
@@ -147,7 +151,7 @@ def pairs(fit: FitData, term: Any, ax: Any) -> Any:
         raise InputError(
             f'type="pairs" draws 2 to {_MOST_PAIRS} parameters; got {count}. Choose them with `term`.'
         )
-    draws = fit.inference.sample[:, columns]
+    draws = parameter_draws(fit.model, fit.inference.sample, columns)
     axes = np.reshape(
         returned(panels(ax, count**2, (1.9, 1.8) if count > 2 else (2.6, 2.3), count)), (count, count)
     )
@@ -179,8 +183,8 @@ def pairs(fit: FitData, term: Any, ax: Any) -> Any:
         few_ticks(own.xaxis, 3)
         own.tick_params(labelbottom=i == count - 1, labelleft=j == 0)
     for k, column in enumerate(columns):
-        axes[-1, k].set_xlabel(literal(fit.model.names[column], 22), fontsize="small")
-        axes[k, 0].set_ylabel(literal(fit.model.names[column], 22), fontsize="small")
+        axes[-1, k].set_xlabel(literal(parameter_names(fit.model)[column], 22), fontsize="small")
+        axes[k, 0].set_ylabel(literal(parameter_names(fit.model)[column], 22), fontsize="small")
     if count < len(every):
         axes[0, 0].figure.suptitle(
             f"The {count} most correlated of {len(every):,} parameters; `term` chooses others"

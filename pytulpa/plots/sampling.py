@@ -9,7 +9,7 @@ from pytulpa.fit_data import FitData
 from pytulpa.inference.chains import ChainInference
 from pytulpa.inference.smc import SmcInference
 from pytulpa.plots.canvas import ALERT, FAINT, MAIN, few_ticks, panels, returned, tame_y
-from pytulpa.plots.parameters import parameter_panels, select
+from pytulpa.plots.parameters import draws_of, parameter_panels, select
 
 
 def traces(fit: FitData, term: Any, ax: Any) -> Any:
@@ -18,9 +18,9 @@ def traces(fit: FitData, term: Any, ax: Any) -> Any:
         raise InputError('A Laplace fit has no draws to trace. Use type="density", or fit with mode="hmc".')
     pairs = parameter_panels(fit, select(fit, term), ax, size=(3.2, 1.9))
     for own, column in pairs:
-        values = inference.sample[:, column]
+        values = draws_of(fit, column)
         if isinstance(inference, ChainInference):
-            chains = inference.by_chain[..., column]
+            chains = values.reshape(len(inference.by_chain), -1)
             own.plot(np.arange(1, chains.shape[1] + 1), chains.T, linewidth=0.5, alpha=0.7)
             for place in np.unique(np.flatnonzero(inference.divergent) % chains.shape[1]):
                 own.axvline(place + 1, 0, 0.06, color=ALERT, linewidth=0.8)

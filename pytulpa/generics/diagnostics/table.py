@@ -10,7 +10,7 @@ from pytulpa.criteria import chain_diagnostics
 from pytulpa.dispatch import generic, no_method
 from pytulpa.errors import InputError, check_choice
 from pytulpa.fit_data import FitData
-from pytulpa.generics.estimates import positions_of
+from pytulpa.generics.parameters import parameter_draws, parameter_names, positions_of
 from pytulpa.inference.chains import ChainInference
 from pytulpa.inference.laplace import LaplaceInference
 from pytulpa.inference.metropolis import MetropolisResult
@@ -74,15 +74,16 @@ def _(fit: FitData, pars: Any = None, measures: Any = None, probs: Any = (0.05, 
     places = list(range(fit.n_params)) if pars is None else positions_of(fit, "pars", pars)
     if not places:
         raise InputError("`pars` is empty. Name a parameter, or omit it for all of them.")
-    names = [fit.model.names[j] for j in places]
+    known, draws = parameter_names(fit.model), parameter_draws(fit.model, inference.sample, places)
+    names = [known[j] for j in places]
     columns: dict[str, Any]
     if isinstance(inference, ChainInference):
-        draws = inference.by_chain[:, :, places]
+        draws = draws.reshape(*inference.by_chain.shape[:2], -1)
         return chain_diagnostics(draws, _USUAL if measures is None else measures, probs, names)
     if isinstance(inference, LaplaceInference):
         columns = {"pareto_k": inference.pareto_k, "is_ess": inference.psis.is_ess}
     elif isinstance(inference, SmcInference):
-        errors = _particle_errors(inference, fit.n_fixed)[places] * inference.spreads(places)
+        errors = _particle_errors(inference, fit.n_fixed)[places] * draws.std(axis=0, ddof=1)
         columns = {"n_draws": len(inference.sample), "mcse_mean": errors}
     else:
         no_method("diagnostics", inference)
@@ -97,11 +98,11 @@ def _(fit: FitData, pars: Any = None, measures: Any = None, probs: Any = (0.05, 
 
 
 def _particle_errors(inference: SmcInference, n_fixed: int) -> np.ndarray:
-    """In posterior SDs. A column that the SMC did not track gets the worst of those that it did."""
+    """In posterior SDs. What the SMC did not track, sigma included, gets the worst of what it did."""
     count, width = inference.sample.shape
     known = inference.mean_mcse[: width if n_fixed <= _TRACKED else _TRACKED]
     worst = max(float(inference.mean_mcse.max()), 1 / math.sqrt(count))
-    return np.concatenate([known, np.full(width - len(known), worst)])
+    return np.concatenate([known, np.full(width + 1 - len(known), worst)])
 
 
 def _listed(value: Any) -> list[Any]:
