@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.bench import Bench
 from benchmarks.report import Report, describe_machine
-from benchmarks.suites import arrays, mixed, regression, scale, start
+from benchmarks.suites import arrays, latent, mixed, regression, scale, start
 
 SUITES = {
     "glm": regression.glm,
@@ -18,6 +18,10 @@ SUITES = {
     "laplace": regression.laplace,
     "custom": regression.custom,
     "mixed": mixed.mixed,
+    "nutpie": latent.beside_nutpie,
+    "large": latent.large,
+    "cliffs": latent.cliffs,
+    "baseline": regression.baseline,
     "loo": arrays.loo,
     "formula": arrays.formula,
     "gamma": arrays.gamma,
@@ -33,6 +37,7 @@ def main():
     parser.add_argument(
         "--enough", type=float, metavar="K", help="stop a peer once the target is met K times over"
     )
+    parser.add_argument("--baseline", type=Path, metavar="FOLDER", help="a checkout of an earlier pytulpa")
     parser.add_argument("--smoke", action="store_true", help="tiny inputs, to check that everything runs")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):

@@ -18,7 +18,7 @@ from pathlib import Path
 from benchmarks.worker import MARK
 
 ROOT = Path(__file__).parent.parent
-KEPT = ROOT / "build" / "benchmarks"
+KEPT = Path(os.environ.get("PYTULPA_BENCH_KEPT", ROOT / "build" / "benchmarks"))
 RSCRIPT = os.environ.get("PYTULPA_BENCH_RSCRIPT")
 # Every program gets the cores through its own chains or threads; BLAS threads would fight those.
 ENVIRONMENT = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}

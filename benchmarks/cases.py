@@ -1,5 +1,6 @@
 """The problems: each has data, a `tulpa()` call, the same model as plain arrays, and any exact answer."""
 
+import hashlib
 import json
 import os
 from collections.abc import Callable
@@ -19,7 +20,7 @@ PRIOR = {"mean": 0, "sd": 2.5}
 
 @dataclass(frozen=True)
 class Case:
-    """`plain` has `rhs`, `y`, and any of `trials`, `group` (one or a list) and `slope`."""
+    """`plain` has `rhs`, `y`, and any of `trials`, `zi_rhs`, `terms`, `group` (one or a list) and `slope`."""
 
     name: str
     data: Callable[[], pd.DataFrame | np.ndarray] | None = None
@@ -29,7 +30,8 @@ class Case:
 
     def write(self, parent, for_r):
         """Leave the data in a folder, so that no job pays for parsing or simulating them."""
-        folder = parent / self.name
+        key = hashlib.sha256(json.dumps([self.name, self.call, self.plain]).encode())
+        folder = parent / key.hexdigest()[:12]
         if not folder.exists():
             folder.mkdir()
             data = self.data() if self.data else None
@@ -50,6 +52,11 @@ class Case:
         arrays |= {
             key: table.eval(plain[key]).to_numpy(float) for key in ("y", "trials", "slope") if key in plain
         }
+        if "zi_rhs" in plain:
+            arrays["zi_X"] = np.asarray(formulaic.model_matrix(plain["zi_rhs"], table), dtype=float)
+        for k, (group, columns) in enumerate(plain.get("terms", {}).items()):
+            arrays[f"codes{k}"] = table.groupby(group.split(":")).ngroup().to_numpy()
+            arrays[f"Z{k}"] = np.asarray(formulaic.model_matrix(columns, table), dtype=float)
         if "group" in plain:
             arrays["groups"] = np.array(
                 [pd.factorize(table[name])[0] for name in np.atleast_1d(plain["group"])]
@@ -114,10 +121,10 @@ CASES = {
 }
 
 
-def available(names, report):
+def available(names, report, cases=CASES):
     """The named cases whose data are at hand; the report notes the others."""
     for name in names:
-        if CASES[name].data is None:
+        if cases[name].data is None:
             report.notes.append(f"Skipped `{name}`: PYTULPA_TEST_DATA must name a folder with {name}.csv.")
         else:
-            yield CASES[name]
+            yield cases[name]

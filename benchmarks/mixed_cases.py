@@ -112,6 +112,7 @@ BESIDE_NUTPIE = {
         ),
     ]
 }
+WELL_INFORMED = ("epil", "sleepstudy", "three_levels", "salamanders")  # each group says much of its effect
 INSTEVAL = Case(
     "InstEval", _insteval, {"formula": "y ~ service + (1 | s) + (1 | d) + (1 | dept)", "family": "gaussian"}
 )
@@ -141,14 +142,14 @@ def binary_pairs(pairs, intercept=-6.0, sd=5.0):
 
 # Each design of the sweep: its family, its rows for each level of g, and a second factor if it has one.
 SWEEP = {
-    "binary, one factor": ("binomial", 5, None),
-    "counts, nested": ("poisson", 6, lambda row, groups: row // 2),
-    "counts, crossed": (
+    "binary": ("binomial", 5, None),
+    "nested_counts": ("poisson", 6, lambda row, groups: row // 2),
+    "crossed_counts": (
         "poisson",
         10,
         lambda row, groups: np.random.default_rng(0).permutation(row) % groups,
     ),
-    "normal, crossed": (
+    "crossed_normal": (
         "gaussian",
         10,
         lambda row, groups: np.random.default_rng(0).permutation(row) % groups,

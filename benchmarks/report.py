@@ -14,7 +14,8 @@ from benchmarks.bench import ROOT, RSCRIPT
 
 PACKAGES = "numpy scipy pandas formulaic statsmodels pymc nutpie bambi blackjax jax particles arviz-stats"
 R_VERSIONS = """cat("R", format(getRversion()))
-for (p in c("rstanarm", "bridgesampling", "lme4", "loo")) cat(",", p, format(packageVersion(p)))"""
+for (p in c("rstanarm", "bridgesampling", "lme4", "loo"))
+  if (nzchar(system.file(package = p))) cat(",", p, format(packageVersion(p)))"""
 
 
 def number(value):
@@ -64,6 +65,7 @@ class Report:
                 "Error in means (SDs)": number(error.get("mean")),
                 "Gap to pytulpa's means (SDs)": number(gap.get("mean")),
                 "Gap to pytulpa's result": number(gap.get("value")),
+                "MCSE of log evidence": number(outcome.median("mcse")),
                 "Effective draws": number(outcome.median("ess")),
                 "Peak GB": number(outcome.runs[-1]["peak"]) if memory and outcome.runs else "",
             }

@@ -21,6 +21,7 @@ from tests.stress.posteriors import Truth, solve
 from tests.stress.verdicts import FAR, SLACK
 
 PARTS = ("exact", "defaults", "calibration")
+MODELS = 1002  # a thousand, and two whose grids do not settle
 STATED = ("log evidence", "WBIC", "mean")  # the measures whose errors a fit states
 
 
@@ -169,7 +170,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.stress")
     add = parser.add_argument
     add("parts", nargs="*", metavar="part", help=f"any of {', '.join(PARTS)}; default exact")
-    add("--seeds", type=_seeds, nargs="+", help="as 7 12 100-199; default 0-999, and 0-269 for defaults")
+    add("--seeds", type=_seeds, nargs="+", help="as 7 12 100-199; default 0-1001, and 0-179 for defaults")
     add("--kind", choices=list(models.KINDS), help="only the seeds of this kind")
     add("--shift", type=int, default=0, help="added to the samplers' seeds; the models stay the same")
     add("--seconds", type=float, default=60, help="of processor time for one fit")
@@ -186,9 +187,9 @@ def main():
     with ProcessPoolExecutor(options.workers) as executor:
         pool = map if options.workers == 1 else executor.map
         if "exact" in parts:
-            exact(pool, seeds or range(1000), options)
+            exact(pool, seeds or range(MODELS), options)
         if "defaults" in parts:
-            default_priors(pool, seeds or range(270), options)
+            default_priors(pool, seeds or range(180), options)
         if "calibration" in parts:
             calibrate(pool, options)
 

@@ -54,6 +54,8 @@ def peak_gigabytes():
 def main():
     job = Job(sys.argv[1])
     module, _, task = job.peer.partition(".")
+    if "source" in job.options:  # another version of pytulpa
+        sys.path.insert(0, job.options["source"])
     adapter = importlib.import_module(f"benchmarks.peers.{module}")
     began = time.perf_counter()
     run = getattr(adapter, task or "prepare")(job)
@@ -67,7 +69,7 @@ def main():
         emit("end")
         result = {"seconds": ended - began, "setup": setup, "peak": peak_gigabytes(), **result}
         emit("result", **summarise(result, job.options.get("ess")))
-        if seed >= job.options.get("least", 1) and (result["seconds"] > 1 or ended - first > 2):
+        if seed >= job.options.get("least", 1) and (ended - began > 1 or ended - first > 2):
             break
 
 

@@ -14,6 +14,7 @@ class Exact:
     wbic: float
     mean: np.ndarray
     sd: np.ndarray
+    kurtosis: np.ndarray | float = 3.0
 
 
 def on_grid(axes, log_prior, log_lik, n):
@@ -27,7 +28,8 @@ def on_grid(axes, log_prior, log_lik, n):
     posterior, tempered = special.softmax(prior + likelihood), special.softmax(prior + likelihood / np.log(n))
     mean = posterior @ values
     sd = np.sqrt(posterior @ (values - mean) ** 2)
-    return Exact(special.logsumexp(prior + likelihood), -tempered @ likelihood, mean, sd)
+    kurtosis = posterior @ ((values - mean) / sd) ** 4
+    return Exact(special.logsumexp(prior + likelihood), -tempered @ likelihood, mean, sd, kurtosis)
 
 
 def stretched(scale, reach, count=500, centre=0.0):
@@ -76,5 +78,9 @@ def assert_matches(fit, exact, moments=True, slack=1e-3):
     assert abs(wbic.wbic - exact.wbic) < 4.5 * wbic.mcse + 5 * slack
     if moments:
         draws = fit.draws.to_numpy()[:, : len(exact.mean)]
-        np.testing.assert_array_less(np.abs(draws.mean(axis=0) - exact.mean) / exact.sd, 0.1)
-        np.testing.assert_allclose(draws.std(axis=0, ddof=1), exact.sd, rtol=0.1)
+        np.testing.assert_array_less(
+            np.abs(draws.mean(axis=0) - exact.mean) / exact.sd, 4.5 / np.sqrt(len(draws))
+        )
+        # The error of an SD grows with the kurtosis, which a faint and distant mode makes large.
+        error = np.sqrt((exact.kurtosis - 1) / (4 * len(draws)))
+        np.testing.assert_array_less(np.abs(draws.std(axis=0, ddof=1) / exact.sd - 1), 4.5 * error)

@@ -22,7 +22,7 @@ def _fixed(name, X, centre, scale):
 
 
 def _effects(k, codes, Z, scale, centred):
-    count, width = codes.max() + 1, Z.shape[1]
+    count, width = int(codes.max()) + 1, Z.shape[1]
     if width == 1:
         sd = pm.HalfCauchy(f"sd{k}", scale, shape=1)
         effects = pm.Normal(f"u{k}", 0, sd if centred else 1, shape=count)

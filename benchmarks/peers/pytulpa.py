@@ -1,5 +1,7 @@
 """pytulpa, through its public interface. The whole call is timed, formula and all."""
 
+import time
+
 import numpy as np
 
 import pytulpa
@@ -37,6 +39,47 @@ def prepare(job):
             return {"draws": _draws(fit, job)}
         wbic = {"wbic": fit.wbic().wbic} if settings["wbic"] else {}
         return {"draws": _draws(fit, job), "log_evidence": fit.log_evidence, **wbic}
+
+    return run
+
+
+def _timed(**call):
+    began = time.perf_counter()
+    return pytulpa.tulpa(**call), time.perf_counter() - began
+
+
+def _pay_for_mixed_imports():
+    pytulpa.tulpa("y ~ lbase + (1 | subject)", pytulpa.load_data("epil").head(40), "poisson")
+
+
+def default_call(job):
+    """With no mode named. Its effective draws are the fewest of any parameter, by its own errors."""
+    table = job.table()
+    _pay_for_mixed_imports()
+
+    def run(seed):
+        fit, seconds = _timed(
+            data=table, control={"seed": seed, **job.options.get("control", {})}, **job.call
+        )
+        found = {"seconds": seconds, "mode": fit.backend, "mean": np.asarray(fit.coef())}
+        found["sd"] = np.sqrt(np.diag(fit.vcov()))
+        if fit.backend == "smc":
+            sizes = (fit.draws.std().to_numpy() / fit.diagnostics()["mcse_mean"].to_numpy()) ** 2
+            found |= {"mcse": fit.log_evidence_mcse, "ess": np.nanmin(sizes)}
+        return found
+
+    return run
+
+
+def sweep(job):
+    from benchmarks.mixed_cases import swept
+
+    _pay_for_mixed_imports()
+
+    def run(seed):
+        design, sizes, sds = (job.plain[key] for key in ("design", "groups", "sds"))
+        calls = [[swept(design, groups, sd) for sd in sds] for groups in sizes]
+        return {"times": [[_timed(**call, control={"seed": seed})[1] for call in row] for row in calls]}
 
     return run
 

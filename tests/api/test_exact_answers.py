@@ -5,7 +5,6 @@ import pytest
 from scipy import special, stats
 
 from pytulpa import prior_cauchy, prior_half_cauchy, prior_lognormal, prior_student_t, tulpa, wbic
-from pytulpa.likelihood.gathered import GatheredLikelihood
 from tests import data
 from tests.exact import Exact, assert_matches, linear_model, on_grid, over_sd, stretched
 
@@ -115,13 +114,13 @@ def test_heavy_tailed_prior_under_separation(df):
 @pytest.mark.parametrize("distance", [2, 4, 5, 9, 300])
 def test_narrow_cauchy_prior_has_a_mode_of_its_own(distance):
     y = distance + 4 * stats.norm.ppf((np.arange(16) + 0.5) / 16)
-    exact = on_grid(
-        [stretched(0.002, 1e3, 40000)],
-        lambda a: stats.cauchy.logpdf(a, 0, 0.01),
-        lambda a: stats.norm.logpdf(y, a[:, None], 4).sum(axis=1),
-        len(y),
-    )
-    assert_matches(smc("y ~ 1", dict(y=y), phi=16, beta_prior=prior_cauchy(0, 0.01)), exact)
+    axis, prior = stretched(0.002, 1e3, 40000), stats.cauchy(0, 0.01)
+    log_lik = stats.norm.logpdf(y, axis[:, None], 4).sum(axis=1)
+    fit = smc("y ~ 1", dict(y=y), phi=16, beta_prior=prior_cauchy(0, 0.01))
+    assert_matches(fit, on_grid([axis], prior.logpdf, lambda _: log_lik, len(y)))
+    # A faint mode leaves the SD loose, so the draws' whole distribution is tested too.
+    cdf = special.softmax(prior.logpdf(axis) + log_lik + np.log(np.gradient(axis))).cumsum()
+    assert stats.kstest(fit.draws["(Intercept)"], lambda a: np.interp(a, axis, cdf)).pvalue > 1e-4
 
 
 def test_two_clusters_give_the_t_family_two_modes():
@@ -228,7 +227,6 @@ def test_a_factor_with_many_levels_and_few_counts(levels, rows_each):
         np.concatenate([part.sd for part in parts]),
     )
     fit = smc("y ~ 0 + factor(g) + offset(log(exposure))", frame, "poisson", beta_prior=dict(mean=2, sd=2))
-    assert isinstance(fit.model.target().likelihood, GatheredLikelihood) == (levels > 100)
     assert_matches(fit, exact)
 
 

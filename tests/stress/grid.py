@@ -161,6 +161,13 @@ def _lattices(height, modes, most):
         yield Nodes(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+def lattice(height, modes, step):
+    """The nodes at one `step`, in SDs."""
+    origin = np.zeros((1, len(modes[0].centre)))
+    parts = [_flood(height, mode, modes, step, origin, -np.inf, np.inf)[1:] for mode in modes]
+    return Nodes(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 def integrate(height, modes, most):
     """Refine until two lattices agree, less closely as they near `most` nodes. Give both and their gap."""
     found = None

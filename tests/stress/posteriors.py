@@ -18,6 +18,10 @@ from tests.stress.densities import LINKS, LOG_2PI, Prior
 
 REACH = 25.0  # a log scale this far from its prior's is left out, as textbook densities lose their digits
 CUTPOINTS = Prior("normal", (0, 10))  # sorted
+# The trapezoid rule for a standard normal pair, as a group with two effects needs.
+PLANE = grid.product(*[np.linspace(-5, 5, 25)] * 2).reshape(-1, 2)
+PLANE = PLANE[(PLANE**2).sum(axis=1) < 26]
+PLANE_WEIGHTS = special.softmax(-(PLANE**2).sum(axis=1) / 2)
 
 
 @dataclass
@@ -320,18 +324,21 @@ class NormalMixed(Posterior):
 
     def starts(self, height):
         dim, size = len(self.units), np.log(np.sqrt(np.mean(self.y**2)))
-        count = {1: 200, 2: 50, 3: 18, 4: 9}[dim]
+        count = {1: 200, 2: 60, 3: 24, 4: 11}[dim]
         low = min(np.log(self.y.std()), *(np.log(prior.typical) for _, prior in self.scales)) - 7
-        axes = [np.linspace(low, size + 3, count)] * dim
+        # An SD can be far above the response's, where the effects cancel a slope times an uncentred column.
+        axes = [np.linspace(low, size + 12, count)] * dim
         if self.correlated:
             axes[self.n_sds] = np.linspace(-3, 3, count)
-        corners = grid.product(*(axis[[count // 4, -count // 5]] for axis in axes)).reshape(-1, dim)
+        corners = grid.product(*(axis[[count // 5, count // 2, -count // 5]] for axis in axes)).reshape(
+            -1, dim
+        )
         return np.vstack(
             [grid.peaks(height, axes), corners, *([self._centred(low, size)] if self.correlated else [])]
         )
 
     def _centred(self, low, high):
-        """Independent effects at the column's mean. Far from zero, those lie on a ridge that a scan misses."""
+        """Independent effects at the column's mean, which may lie on a ridge that a scan misses."""
         level, slope = grid.product(*[np.exp(np.linspace(low + 4, high, 4))] * 2).reshape(-1, 2).T
         slope = slope / self.z[:, 1].std()
         shift = self.z[:, 1].mean() * slope
@@ -346,14 +353,17 @@ class Intercepts(Posterior):
     The axes are any other parameters, then t's mean and its log SD. `log_lik(others, t)` gives each kind of
     group's log-likelihood, (len(t), kinds), and `counts` how many there are of each kind. `log_prior` takes
     all the axes but the last. The nodes are `step` apart within `core` of zero, and spread out beyond it.
+    `report` takes points to the quantities in `names`.
     """
 
     most = 120_000
     _NODES, _WEIGHTS = hermegauss(8)
 
-    def __init__(self, y, log_lik, counts, log_prior, re_prior, names, guesses, step=0.35, core=14.0):
+    def __init__(
+        self, y, log_lik, counts, log_prior, re_prior, names, guesses, step=0.35, core=14.0, report=np.asarray
+    ):
         self.y, self.log_lik, self.counts, self.log_prior = y, log_lik, counts, log_prior
-        self.scales, self.names, self.guesses = [(-1, re_prior)], names, guesses
+        self.scales, self.names, self.guesses, self.report = [(-1, re_prior)], names, guesses, report
         self.units = np.array([*(np.ptp(axis) / 30 for axis in guesses), 0.3])
         self._rule, self._finer, self._tables = (
             self._trapezoid(step, core),
@@ -410,12 +420,12 @@ class Intercepts(Posterior):
         return super().doubt(nodes, beta) + np.abs(gaps).mean()
 
     def values(self, points):
-        return points, np.zeros_like(points)
+        return self.report(points), np.zeros_like(points)
 
     def starts(self, height):
-        axes = [*self.guesses, np.linspace(-5, 5, 11)]
-        sides = grid.product(*(np.quantile(axis, [0.5]) for axis in self.guesses), [-2, 1.5])
-        return np.vstack([grid.peaks(height, axes, 5), sides.reshape(2, -1)])
+        axes = [*self.guesses, np.linspace(-5, 9, 13)]
+        sides = grid.product(*(np.quantile(axis, [0.5]) for axis in self.guesses), [-2, 1.5, 6])
+        return np.vstack([grid.peaks(height, axes, 5), sides.reshape(3, -1)])
 
 
 def random_intercepts(family, link, y, g, prior, re_prior, x=None, phi=None, trials=1, zi_prior=None):
@@ -458,14 +468,11 @@ def random_intercepts(family, link, y, g, prior, re_prior, x=None, phi=None, tri
             np.minimum(y + 0.5, np.inf if free else phi) if "neg" in family else 2 * phi + 1.25 / phi**2
         )
     step = min(0.35, 0.55 / np.sqrt(np.bincount(g, np.broadcast_to(information, len(y))).max()))
-    posterior = Intercepts(
-        *(y, log_lik, counts, log_prior, re_prior, [*names, "(Intercept)", "log sigma_re[g]"]),
-        *([*guesses, z.mean() + np.linspace(-8, 8, 17)], step, np.abs(z).max() + 9),
+
+    def report(points):
+        return np.column_stack([points[:, :-2], raw(points[:, :-1])[:, 0], points[:, -1]])
+
+    names, guesses = [*names, "(Intercept)", "log sigma_re[g]"], [*guesses, z.mean() + np.linspace(-8, 8, 17)]
+    return Intercepts(
+        y, log_lik, counts, log_prior, re_prior, names, guesses, step, np.abs(z).max() + 9, report
     )
-
-    def values(points):
-        found = np.column_stack([points[:, :-2], raw(points[:, :-1])[:, 0], points[:, -1]])
-        return found, np.zeros_like(found)
-
-    posterior.values = values
-    return posterior

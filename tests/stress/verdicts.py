@@ -44,6 +44,10 @@ def settled(truth):
     return truth.error < SLACK / 2 and truth.wbic_error < 2 * SLACK
 
 
+def column(fitted, name):
+    return np.log(fitted.draws[name.removeprefix("log ")]) if name.startswith("log ") else fitted.draws[name]
+
+
 def gaps(fitted, truth):
     """A fit states the errors of its evidence, WBIC and means. Its draws are held to `EFFECTIVE`."""
     doubt = max(truth.error, 1e-5)
@@ -53,20 +57,22 @@ def gaps(fitted, truth):
         yield Gap("WBIC", "", wbic.wbic - truth.wbic, wbic.mcse, max(truth.wbic_error, 1e-5))
     errors = fitted.diagnostics().set_index("parameter")["mcse_mean"]
     for name, (mean, sd, kurtosis) in truth.moments.items():
+        draws = column(fitted, name)
         if name in errors:
-            draws = fitted.draws[name]
             yield Gap("mean", name, (fitted.means[name] - mean) / sd, errors[name] / sd, 3 * doubt)
-        else:
-            draws = np.log(fitted.draws[name.removeprefix("log ")])
         yield Gap("draws' mean", name, (draws.mean() - mean) / sd, 1 / np.sqrt(EFFECTIVE), 3 * doubt)
         yield Gap(
             "draws' SD", name, draws.std() / sd - 1, np.sqrt((kurtosis - 1) / (4 * EFFECTIVE)), 3 * doubt
         )
 
 
-def assert_right(fitted, truth, errors=FAR):
+def assert_right(fitted, truth):
     """No gap is large, and neither is any error that might excuse one."""
-    assert settled(truth)
+    assert settled(truth), (
+        f"the truth is good only to {truth.error:.2g}, and its WBIC to {truth.wbic_error:.2g}"
+    )
     found = list(gaps(fitted, truth))
-    assert not [str(gap) for gap in found if not gap.within(errors, SLACK)]
-    assert not [str(gap) for gap in found if not gap.mcse < LARGEST_MCSE.get(gap.measure, np.inf)]
+    wrong = [str(gap) for gap in found if not gap.within(FAR, SLACK)]
+    assert not wrong, f"far from the truth: {wrong}"
+    loose = [str(gap) for gap in found if not gap.mcse < LARGEST_MCSE.get(gap.measure, np.inf)]
+    assert not loose, f"imprecise: {loose}"

@@ -6,18 +6,23 @@ import numpy as np
 from scipy import special, stats
 
 NUDGE = 1e-4  # in the temperature: WBIC is minus the slope of the log evidence there
+FACE = 2e-4  # of the mass; a tail that decays as slowly as a log SD's has up to five times that beyond
 
 
 def _half_cauchy(log_sd, scale):
     return stats.halfcauchy.logpdf(np.exp(log_sd), scale=scale) + log_sd
 
 
-def _summarise(log_joint, log_weights, n_obs):
+def _summarise(log_joint, points, log_weights, n_obs):
     def log_evidence(temperature):
         return special.logsumexp(log_joint(temperature)[0] + log_weights)
 
     beta, (height, values) = 1 / np.log(n_obs), log_joint(1.0)
     weights = special.softmax(height + log_weights)
+    for name, faces in {"first": points == points.min(axis=0), "last": points == points.max(axis=0)}.items():
+        assert (weights @ faces < FACE).all(), (
+            f"the grid is cut short: its {name} faces hold {weights @ faces}"
+        )
     return {
         "log_evidence": special.logsumexp(height + log_weights),
         "wbic": (log_evidence(beta - NUDGE) - log_evidence(beta + NUDGE)) / (2 * NUDGE),
@@ -72,7 +77,7 @@ def normal_model(y, x, terms, beta_sd, scale, points, log_weights):
         fixed = beta_sd * (axes[:, : x.shape[1]] @ solved[..., None])[..., 0]
         return height + log_prior, np.column_stack([fixed, *values])
 
-    return _summarise(log_joint, log_weights, len(y))
+    return _summarise(log_joint, points, log_weights, len(y))
 
 
 def random_intercepts(log_density, x, codes, beta_sd, scale, points, log_weights, nodes=81):
@@ -96,23 +101,27 @@ def random_intercepts(log_density, x, codes, beta_sd, scale, points, log_weights
             heights.append((top + np.log(np.exp(groups - top[:, None]).sum(axis=1))).sum(axis=1))
         return np.concatenate(heights) + log_prior, values
 
-    return _summarise(log_joint, log_weights, len(x))
+    return _summarise(log_joint, points, log_weights, len(x))
 
 
-def binary_intercepts(y, beta_sd, scale, points, log_weights):
-    """For 0-1 `y`, (groups, size), over `points`: the intercept, and the log SD, however large.
+def by_cells(edges, log_lik, counts, n_obs, beta_sd, scale, points, log_weights):
+    """Integrate each group over cells of its predictor, whose prior masses are exact, then over `points`.
 
-    Each group is integrated over cells of its logit, whose prior masses are exact.
+    Those are the intercept and the log SD. `log_lik` is (cells, kinds of group). Beyond `edges` it is -inf.
     """
-    size, (sums, counts) = y.shape[1], np.unique(y.sum(axis=1), return_counts=True)
-    edges = np.concatenate([[-np.inf], np.linspace(-60, 60, 2401), [np.inf]])
-    eta = np.clip((edges[1:] + edges[:-1]) / 2, -60, 60)[:, None]
     masses = np.diff(special.ndtr((edges - points[:, :1]) / np.exp(points[:, 1:])))
     log_prior = stats.norm.logpdf(points[:, 0], 0, beta_sd) + _half_cauchy(points[:, 1], scale)
 
     def log_joint(temperature):
-        groups = masses @ np.exp(temperature * (sums * eta - size * np.logaddexp(0, eta)))
-        return np.log(groups) @ counts + log_prior, points
+        return np.log(masses @ np.exp(temperature * log_lik) + 1e-300) @ counts + log_prior, points
 
-    exact = _summarise(log_joint, log_weights, y.size)
-    return exact | {"mean": exact["mean"][:1], "log_sd": exact["mean"][1]}
+    exact = _summarise(log_joint, points, log_weights, n_obs)
+    return exact | {"mean": exact["mean"][:1], "log_sd": exact["mean"][1], "log_sd_sd": exact["sd"][1]}
+
+
+def binary_intercepts(y, *priors_and_grid):
+    """For 0-1 `y`, (groups, size), however large the SD."""
+    size, (sums, counts) = y.shape[1], np.unique(y.sum(axis=1), return_counts=True)
+    edges = np.concatenate([[-np.inf], np.linspace(-60, 60, 2401), [np.inf]])
+    eta = np.clip((edges[1:] + edges[:-1]) / 2, -60, 60)[:, None]
+    return by_cells(edges, sums * eta - size * np.logaddexp(0, eta), counts, y.size, *priors_and_grid)

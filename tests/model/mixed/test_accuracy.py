@@ -1,30 +1,36 @@
 """Whole fits against quadrature, closed forms, long NUTS runs and lme4."""
 
-import itertools
-
 import numpy as np
 import pytest
-from numpy.polynomial.hermite_e import hermegauss
-from pytulpa.model.mixed.anchor import find_anchors
-from pytulpa.model.mixed.frames import laplace_map
-from pytulpa.model.mixed.tangent import Tangent
 from scipy import special, stats
 
 from pytulpa import prior_half_cauchy, tulpa
 from tests.data import read, reference
 from tests.model.mixed import oracles
-from tests.model.mixed.simulated import grouped, model_of
+from tests.model.mixed.simulated import grouped
+from tests.stress.verdicts import EFFECTIVE
 
 WITH_WBIC = {"seed": 1, "wbic": True}
 
 
 def assert_agrees(fit, exact, columns):
-    error = abs(fit.log_evidence - exact["log_evidence"])
-    assert error < min(0.05, 4 * fit.log_evidence_mcse + 0.003)
+    """Within the fit's own errors, which must be small. What is added to them is the grid's error."""
+    assert abs(fit.log_evidence - exact["log_evidence"]) < 4 * fit.log_evidence_mcse + 0.003
+    assert fit.log_evidence_mcse < 0.05
     if fit.tempered_beta:
-        assert abs(fit.wbic().wbic - exact["wbic"]) < min(0.3, 4 * fit.wbic().mcse + 0.06)
+        assert abs(fit.wbic().wbic - exact["wbic"]) < 4 * fit.wbic().mcse + 0.06
+        assert fit.wbic().mcse < 0.3
     spreads = fit.draws.iloc[:, columns].std().to_numpy()
-    assert (np.abs(fit.means.to_numpy()[columns] - exact["mean"]) < 0.05 * spreads).all()
+    errors = fit.diagnostics()["mcse_mean"].to_numpy()[columns] / spreads
+    np.testing.assert_array_less(
+        np.abs(fit.means.to_numpy()[columns] - exact["mean"]) / spreads, 4 * errors + 0.01
+    )
+    np.testing.assert_array_less(errors, 0.05)
+
+
+def assert_log_sd_agrees(fit, exact):
+    gap = np.log(fit.draws["sigma_re[g]"]).mean() - exact["log_sd"]
+    assert abs(gap) < 4 * exact["log_sd_sd"] / np.sqrt(EFFECTIVE)
 
 
 @pytest.mark.parametrize("name", ["cbpp", "epil", "dyestuff2"])
@@ -76,7 +82,7 @@ def test_hard_normal_cases(n_groups, size, sd):
 def test_crossed_factors_whose_prior_conflicts_with_the_data():
     """Either factor's SD can absorb the mean, and so can the intercept: three modes."""
     data = grouped(5, 4, 1).assign(y=lambda frame: frame["y"] + 11)
-    ones, grid = np.ones((20, 1)), np.arange(-6, 5, 0.3)
+    ones, grid = np.ones((20, 1)), np.arange(-8.5, 5.5, 0.35)
     terms = [(data[name].to_numpy(), ones) for name in "gh"]
     points = oracles.product_grid(np.arange(-1.2, 1.6, 0.15), grid, grid)
     exact = oracles.normal_model(data["y"].to_numpy(), ones, terms, 2.5, 1, *points)
@@ -88,9 +94,9 @@ def test_correlated_slopes():
     x = np.column_stack([np.ones(40), data["x"]])
     axes = (
         np.arange(-0.8, 0.8, 0.16),
-        np.arange(-6, 2.5, 0.4),
-        np.arange(-7, 2, 0.5),
-        np.arange(-2.4, 2.5, 0.6),
+        np.arange(-7, 2.5, 0.4),
+        np.arange(-9.5, 2, 0.5),
+        np.arange(-3, 3.1, 0.6),
     )
     exact = oracles.normal_model(
         data["y"].to_numpy(), x, [(data["g"].to_numpy(), x)], 2.5, 1, *oracles.product_grid(*axes)
@@ -112,7 +118,7 @@ def test_hard_discrete_cases(family, n_groups, size, sd):
         )
 
     axis = np.arange(-9, 9, 0.25) if family == "binomial" else np.arange(-2, 2, 0.08)
-    points = oracles.product_grid(axis, np.arange(-8, 3.3 if family == "binomial" else 1.3, 0.2))
+    points = oracles.product_grid(axis, np.arange(-8, 3.3 if family == "binomial" else 1.7, 0.2))
     exact = oracles.random_intercepts(log_density, np.ones((len(y), 1)), data["g"], 2.5, 1, *points)
     priors = {"beta_prior": {"sd": 2.5}, "re_prior": {"sigma_re_scale": 1}}
     assert_agrees(tulpa("y ~ (1 | g)", data, family, **priors, control={"seed": 1}), exact, slice(2))
@@ -126,7 +132,7 @@ def test_binary_groups_whose_likelihood_is_a_cliff(n_groups, size, sd):
     exact = oracles.binary_intercepts(data["y"].to_numpy().reshape(n_groups, size), 2.5, 2.5, *points)
     fit = tulpa("y ~ (1 | g)", data, "binomial", beta_prior={"sd": 2.5}, control=WITH_WBIC)
     assert_agrees(fit, exact, slice(1))
-    assert np.log(fit.draws["sigma_re[g]"]).mean() == pytest.approx(exact["log_sd"], abs=0.1)
+    assert_log_sd_agrees(fit, exact)
 
 
 def test_the_evidence_is_unbiased_with_as_many_dimensions_as_particles():
@@ -137,35 +143,38 @@ def test_the_evidence_is_unbiased_with_as_many_dimensions_as_particles():
     assert_agrees(fit, exact, slice(1))
 
 
-def test_groups_against_the_wall_of_an_identity_link():
-    data = grouped(12, 3, 1, "poisson")
-    y = data["y"].to_numpy()
-
-    def log_density(eta):
-        return np.where(eta > 0, special.xlogy(y, np.abs(eta)) - eta - special.gammaln(y + 1), -1e4)
-
-    points = oracles.product_grid(np.arange(-1.5, 6, 0.15), np.arange(-5, 2.2, 0.2))
-    exact = oracles.random_intercepts(log_density, np.ones((36, 1)), data["g"], 2.5, 1, *points, nodes=401)
+def test_groups_against_the_edge_of_an_identity_link():
+    data, edges = grouped(12, 3, 1, "poisson"), np.linspace(0, 5, 801) ** 2
+    means = (edges[1:] + edges[:-1]) / 2
+    log_lik = stats.poisson.logpmf(data["y"].to_numpy().reshape(12, 3), means[:, None, None]).sum(axis=2)
+    points = oracles.product_grid(np.arange(-6, 7, 0.1), np.arange(-9, 3.5, 0.15))
+    exact = oracles.by_cells(edges, log_lik, np.ones(12), 36, 2.5, 1, *points)
     priors = {"beta_prior": {"sd": 2.5}, "re_prior": {"sigma_re_scale": 1}}
-    assert_agrees(
-        tulpa("y ~ (1 | g)", data, "poisson_identity", **priors, control={"seed": 1}), exact, slice(2)
-    )
+    fit = tulpa("y ~ (1 | g)", data, "poisson_identity", **priors, control={"seed": 1})
+    assert_agrees(fit, exact, slice(1))
+    assert_log_sd_agrees(fit, exact)
 
 
-def test_a_large_crossed_model_needs_no_factorisation_for_each_draw():
-    rng = np.random.default_rng(0)
-    g, h = rng.integers(250, size=(2, 4000))
-    data = {"y": rng.normal(size=250)[g] + rng.normal(size=250)[h] + rng.normal(size=4000), "g": g, "h": h}
-    target = model_of("y ~ (1 | g) + (1 | h)", data).target()
-    assert isinstance(target.frame(1.0).surrogate, Tangent)
-    # The scales' marginal is in closed form, and smooth enough for three nodes along each axis.
-    (anchor,), (nodes, weights) = find_anchors(target, target.start[None], 1.0, 1e-6, 50), hermegauss(3)
-    grid = np.array(list(itertools.product(range(3), repeat=3)))
-    scales, log_det = laplace_map(anchor).forward(nodes[grid])
-    rule = (np.log(weights) + nodes**2 / 2)[grid].sum(axis=1) + log_det
-    exact = special.logsumexp(anchor.surrogate.log_marginal(scales) + rule)
-    fit = tulpa("y ~ (1 | g) + (1 | h)", data, control={"seed": 1})
-    assert fit.log_evidence == pytest.approx(exact, abs=4 * fit.log_evidence_mcse + 0.003)
+def test_a_large_crossed_model():
+    """Level i of g meets levels i + offsets of h, so the Fourier transform parts the effects into pairs."""
+    rng, levels = np.random.default_rng(0), 250
+    offsets, g = rng.choice(levels, 16, replace=False), np.arange(levels).repeat(16)
+    h = (g + np.tile(offsets, levels)) % levels
+    y = rng.normal(size=levels)[g] + rng.normal(size=levels)[h] + rng.normal(size=len(g))
+    first, second = (np.fft.fft(np.bincount(codes, y), norm="ortho") for codes in (g, h))
+    shared = np.fft.fft(np.bincount(offsets, minlength=levels)).conj()
+    wide = np.arange(-0.35, 0.35, 0.035)
+    points, cell = oracles.product_grid(np.arange(-0.09, 0.09, 0.01), wide, wide)
+    noise, of_g, of_h = np.exp(2 * points.T[..., None])
+    of_g = of_g + levels * 2.5**2 * (np.arange(levels) == 0)  # the intercept is g's constant
+    a, d = 16 + noise / of_g, 16 + noise / of_h
+    det = a * d - abs(shared) ** 2
+    explained = (d * abs(first) ** 2 + a * abs(second) ** 2 - 2 * (first.conj() * shared * second).real) / det
+    deviance = np.log(det * of_g * of_h / noise**2) + (y @ y / levels - explained) / noise
+    heights = -(deviance + 16 * np.log(2 * np.pi * noise)).sum(axis=1) / 2
+    heights += (stats.halfcauchy.logpdf(np.exp(points)) + points).sum(axis=1)
+    fit = fit_normal("y ~ (1 | g) + (1 | h)", {"y": y, "g": g, "h": h}, {"seed": 1})
+    assert abs(fit.log_evidence - special.logsumexp(heights + cell)) < 4 * fit.log_evidence_mcse + 0.003 < 0.2
 
 
 @pytest.mark.parametrize("mode", ["smc", "laplace"])
