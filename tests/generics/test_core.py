@@ -158,7 +158,7 @@ def test_a_users_class_can_register(fit):
     [
         (lambda fit: fit.confint(levl=0.9), InputTypeError, r"confint\(\) has no .*Did you mean 'level'"),
         (lambda fit: fit.predict(**{"se.fit": True}), InputTypeError, "Did you mean 'se_fit'"),
-        (lambda fit: fit.predict(interval="prediction"), InputError, "posterior_predict"),
+        (lambda fit: fit.predict(interval="predict"), InputError, "'prediction'"),
         (lambda fit: fit.predict(CARS.iloc[0]), InputTypeError, "For one row"),
         (lambda fit: fit.params, AttributeError, r"Use coef\(\)"),
         (lambda fit: fit.coef(3), InputTypeError, r"coef\(\) got too many"),

@@ -3,7 +3,12 @@
 from pytulpa.generics.prediction.explained import bayes_R2
 from pytulpa.generics.prediction.matrix import model_matrix
 from pytulpa.generics.prediction.point import predict
-from pytulpa.generics.prediction.posterior import posterior_linpred, posterior_predict, simulate
+from pytulpa.generics.prediction.posterior import (
+    posterior_epred,
+    posterior_linpred,
+    posterior_predict,
+    simulate,
+)
 from pytulpa.generics.prediction.residuals import fitted, residuals
 from pytulpa.generics.prediction.tidy import glance, tidy
 
@@ -12,6 +17,7 @@ __all__ = [
     "fitted",
     "glance",
     "model_matrix",
+    "posterior_epred",
     "posterior_linpred",
     "posterior_predict",
     "predict",

@@ -1,7 +1,6 @@
 """The rows that a model is asked about, and the pass over them in blocks that every prediction makes."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +15,7 @@ from pytulpa.formula.evaluate import Evaluator
 from pytulpa.formula.frames import view_as_frame
 from pytulpa.formula.functions.table import describe_rows
 from pytulpa.formula.rows import read_counts
+from pytulpa.generics.prediction.re_form import Groups, SomeGroups
 from pytulpa.generics.prediction.scales import on_scale, parts_behind
 from pytulpa.likelihood.predictor import LinearPredictor
 from pytulpa.model.estimability import inestimable
@@ -39,29 +39,33 @@ class Cases:
         cls,
         model: RegressionModel,
         newdata: Any = None,
-        groups: bool = True,
+        groups: Groups = True,
         n_trials: Any = 1,
         scale: str | None = None,
+        screen: bool = True,
     ) -> "Cases":
-        """Rows that cannot be estimated on this `scale`, by default on any, count as incomplete.
+        """With `screen`, rows that cannot be estimated on this `scale`, by default any, count as incomplete.
 
         With ``n_trials=None``, new rows take their trials or precision from wherever the fitted rows did.
         """
         design, size = model.design, model.rows.size
         if newdata is not None:
             table = view_as_frame(newdata, "newdata")
+            table = groups.completed(model, table) if isinstance(groups, SomeGroups) else table
             n_trials, precision = _sizes(model, table) if n_trials is None else (n_trials, None)
-            design = model.recipe.apply(table, groups=groups, weights=1, n_trials=n_trials)
+            design = model.recipe.apply(table, groups=bool(groups), weights=1, n_trials=n_trials)
             size = design.n_trials if model.family.takes_trials else None
             if precision is not None:
                 size, design = np.where(precision > 0, precision, 1.0), _marked(design, np.isnan(precision))
-        unknown = inestimable(model, design, None if scale is None else parts_behind(model, scale))
+        design = groups.masked(design) if isinstance(groups, SomeGroups) else design
+        parts = None if scale is None else parts_behind(model, scale)
+        unknown = inestimable(model, design, parts if screen else ())
         if unknown.any():
             warn(
                 f"The result has NaN in {describe_rows(design.index, unknown)}, which cannot be estimated: "
                 "the fitted data have no such combination of predictors, as in an empty cell of a * b."
             )
-        return cls(model, _marked(design, unknown), groups, size)
+        return cls(model, _marked(design, unknown), bool(groups), size)
 
     def __len__(self) -> int:
         return len(self.design.index)
@@ -153,20 +157,6 @@ def _marked(design: Design, rows: Bools) -> Design:
     if not rows.any():
         return design
     return replace(design, incomplete=rows if design.incomplete is None else rows | design.incomplete)
-
-
-def wants_groups(re_form: Any) -> bool:
-    """Read R's ``re_form``: None keeps every random effect, and the spellings of NA keep none."""
-    if re_form is None:
-        return True
-    if isinstance(re_form, str) and "".join(re_form.split()) in ("NA", "~0", "~-1"):
-        return False
-    if re_form is pd.NA or re_form is False or (isinstance(re_form, float) and math.isnan(re_form)):
-        return False
-    raise InputError(
-        f'`re_form` must be None, for every random effect, or "NA" (also nan or "~0"), for none; '
-        f"got {re_form!r}."
-    )
 
 
 def check_cells(argument: str, n_draws: int, per_draw: int) -> None:

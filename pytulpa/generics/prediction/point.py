@@ -10,17 +10,16 @@ from pytulpa.errors import InputError, check_choice, check_flag
 from pytulpa.fit_data import FitData, plug_in, posterior_of, regression_of
 from pytulpa.formula.frames import view_as_frame
 from pytulpa.generics.estimates import tail_probabilities
-from pytulpa.generics.prediction.cases import Cases, wants_groups
+from pytulpa.generics.prediction.cases import Cases
 from pytulpa.generics.prediction.intervals import normal_intervals, quantile_intervals, standard_errors
+from pytulpa.generics.prediction.posterior import prediction_intervals
+from pytulpa.generics.prediction.re_form import wanted_groups
 from pytulpa.generics.prediction.scales import PART_OF, check_scale
 from pytulpa.model.regression import RegressionModel
 from pytulpa.threads import slices, thread_pool
 
 _PIECE_CELLS = 2**24  # of the model matrix, or of new groups' effects, that exist at one time
-_LM_INTERVALS = {
-    "confidence": "Pass se_fit=True for the interval of the mean.",
-    "prediction": "For new responses, take quantiles of posterior_predict(fit, newdata).",
-}
+_LM_INTERVALS = ("confidence", "prediction")  # as in lm, asking for one is enough to get it
 
 
 @generic
@@ -48,12 +47,13 @@ def predict(
         Add the posterior SD on the link scale, and an equal-tailed credible interval on the scale of `type`.
     level : float
         The probability that each interval holds.
-    re_form : None or "NA"
+    re_form : None, "NA" or str
         None uses each known group's effect, and a new group's comes from the population. ``"NA"`` (also
-        nan or ``"~0"``) sets all random effects to zero.
-    interval : {"quantile", "normal"}
+        nan or ``"~0"``) sets all random effects to zero, and ``"~ (1 | g)"`` all but those named.
+    interval : {"quantile", "normal", "confidence", "prediction"}
         Quantiles of the draws, which follow a skewed posterior; or the prediction plus and minus a multiple
-        of its SD on the link scale, which is much faster for very many rows.
+        of its SD on the link scale, which is much faster for very many rows. The last two imply `se_fit`:
+        "confidence" is "quantile", and "prediction" bounds a new response, always on the response scale.
 
     Returns
     -------
@@ -85,23 +85,30 @@ def _(
 ) -> pd.Series | pd.DataFrame:
     model, inference = regression_of(fit, "predict"), posterior_of(fit, "predict")
     check_scale(model, type)
-    if isinstance(interval, str) and interval in _LM_INTERVALS:
-        raise InputError(f"There is no interval={interval!r}. {_LM_INTERVALS[interval]}")
-    check_choice("interval", interval, ("quantile", "normal"))
-    check_flag("se_fit", se_fit)
-    tails, groups = tail_probabilities("level", level), wants_groups(re_form)
+    check_choice("interval", interval, ("quantile", "normal", *_LM_INTERVALS))
+    se_fit = check_flag("se_fit", se_fit) or interval in _LM_INTERVALS
+    if new_response := interval == "prediction":
+        if model.family.categorical or type not in ("link", "response"):
+            raise InputError(
+                'interval="prediction" bounds a new numeric response, so it takes neither another `type` nor '
+                "a categorical family. For simulated responses of any kind, use posterior_predict()."
+            )
+        type = "response"
+    tails, groups = tail_probabilities("level", level), wanted_groups(model, re_form)
     point, draws = plug_in(fit)[None], inference.sample
     rng = np.random.default_rng(0)  # for new groups, so that a prediction repeats
 
     def predicted(table: pd.DataFrame | None) -> pd.Series | pd.DataFrame:
-        cases = Cases.of(model, table, groups, scale=type)
+        cases = Cases.of(model, table, groups, *((None, None) if new_response else (1, type)))
         columns = cases.columns(type)
         centre = cases.labelled(cases.at_point(point, type), columns)
         if not se_fit:
             return centre
         coefficients, aux = cases.coefficients(draws, rng), model.aux(draws)
         errors = standard_errors(cases, coefficients, aux, type)
-        if interval == "normal":
+        if new_response:
+            limits = prediction_intervals(cases, draws, tails, rng)
+        elif interval == "normal":
             limits = normal_intervals(cases, point, errors, aux, type, tails)
         else:
             limits = quantile_intervals(cases, coefficients, aux, type, tails)

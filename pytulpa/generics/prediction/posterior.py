@@ -1,5 +1,6 @@
 """Every draw of every row: linear predictors, and simulated responses."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,12 @@ from pytulpa.arrays import Floats
 from pytulpa.dispatch import generic, no_method
 from pytulpa.errors import InputError, check_count, check_flag
 from pytulpa.fit_data import FitData, posterior_of, regression_of, thinned
-from pytulpa.generics.prediction.cases import Cases, check_cells, wants_groups
+from pytulpa.generics.prediction.cases import Cases, check_cells
+from pytulpa.generics.prediction.re_form import wanted_groups
 from pytulpa.seeds import as_generator
+
+_MOST_REPLICATES = 20_000  # put a normal's 2.5% point within 0.02 SD
+_REPLICATE_CELLS = 2**23  # about 0.2 s: with more rows than that allows, each draw is used once
 
 
 @generic
@@ -61,9 +66,40 @@ def _(
     check_flag("transform", transform)
     model, scale = regression_of(fit, "posterior_linpred"), "response" if transform else "link"
     draws = thinned(posterior_of(fit, "posterior_linpred").sample, ndraws)
-    cases = Cases.of(model, newdata, wants_groups(re_form), scale=scale)
+    cases = Cases.of(model, newdata, wanted_groups(model, re_form), scale=scale)
     check_cells("ndraws", len(draws), len(cases) * cases.width(scale))
     return at_draws(cases, draws, scale, as_generator(seed))
+
+
+@generic
+def posterior_epred(
+    fit: Any, newdata: Any = None, ndraws: int | None = None, re_form: Any = None, seed: Any = None
+) -> Floats:
+    """Each row's mean response at each draw, as rstanarm's function of this name.
+
+    It is ``posterior_linpred(transform=True)``, and takes the same arguments. A binomial mean is a
+    probability.
+
+    Returns
+    -------
+    ndarray (n_draws, n_rows)
+        With a last axis of levels for a categorical family.
+
+    Examples
+    --------
+    >>> from pytulpa import load_data, posterior_epred, tulpa
+    >>> posterior_epred(tulpa("y ~ x", load_data("poisson80"), "poisson"), {"x": [0, 1]}).shape
+    (1000, 2)
+    """
+    no_method("posterior_epred", fit)
+
+
+@posterior_epred.register
+def _(
+    fit: FitData, newdata: Any = None, ndraws: int | None = None, re_form: Any = None, seed: Any = None
+) -> Floats:
+    regression_of(fit, "posterior_epred")
+    return posterior_linpred(fit, newdata, ndraws, transform=True, re_form=re_form, seed=seed)
 
 
 @generic
@@ -117,7 +153,7 @@ def _(
         if not model.family.takes_trials:
             raise InputError(f"`n_trials` is for binomial families; {model.family.name!r} has no trials.")
         newdata = model.data.iloc[model.recipe.kept] if newdata is None else newdata
-    cases = Cases.of(model, newdata, wants_groups(re_form), n_trials)
+    cases = Cases.of(model, newdata, wanted_groups(model, re_form), n_trials)
     check_cells("ndraws", len(draws), len(cases))
     return replicates(cases, draws, as_generator(seed))
 
@@ -174,6 +210,27 @@ def at_draws(cases: Cases, draws: Floats, scale: str, rng: np.random.Generator) 
 
 def replicates(cases: Cases, draws: Floats, rng: np.random.Generator) -> Floats:
     """One simulated response for each draw and row, (draws, rows)."""
+    return cases.fill(_simulator(cases, draws, rng), len(draws), 1, len(draws))[..., 0]
+
+
+def prediction_intervals(
+    cases: Cases, draws: Floats, tails: tuple[float, float], rng: np.random.Generator
+) -> Floats:
+    """Limits for a new response, (2, rows, 1), which are values that it can take. Successes are a share."""
+    repeats = min(_MOST_REPLICATES // len(draws), _REPLICATE_CELLS // (draws.size + len(draws) * len(cases)))
+    draws = np.tile(draws, (repeats, 1)) if repeats > 1 else draws
+    simulated = _simulator(cases, draws, rng)
+
+    def work(rows: slice) -> Floats:
+        limits, size = np.quantile(simulated(rows), tails, axis=0, method="inverted_cdf"), cases.size_at(rows)
+        return (
+            limits / np.maximum(size, 1) if cases.model.family.takes_trials and size is not None else limits
+        )
+
+    return cases.fill(work, 2, 1, len(draws))
+
+
+def _simulator(cases: Cases, draws: Floats, rng: np.random.Generator) -> Callable[[slice], Floats]:
     predictor, coefficients, aux = cases.predictor, cases.coefficients(draws, rng), cases.model.aux(draws)
     entropy = rng.integers(2**63, size=2).tolist()
 
@@ -183,4 +240,4 @@ def replicates(cases: Cases, draws: Floats, rng: np.random.Generator) -> Floats:
         eta = predictor.take(rows).evaluate(coefficients)
         return cases.model.family.simulate(own, eta, aux, cases.size_at(rows))
 
-    return cases.fill(work, len(draws), 1, len(draws))[..., 0]
+    return work
