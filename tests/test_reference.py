@@ -79,7 +79,7 @@ def test_every_smc_key_is_listed_with_its_default():
         ("coefficients", "model.build:MOST_COEFFICIENTS"),
         ("random-effect terms", "formula.structure:MAX_GROUP_TERMS"),
         ("columns that vary", "model.terms.arguments:MOST_COLUMNS"),
-        ("random effects outside", "model.terms.arguments:MOST_CROSSED"),
+        ("random effects outside", "approximation.joint:MOST_CROSSED"),
         ("levels of a multinomial", "families.categorical:MOST_LEVELS"),
         ("parameters of a custom", "model.custom_parameters:MOST_PARAMETERS"),
         ("values from `posterior_predict`", "generics.prediction.cases:MOST_CELLS"),

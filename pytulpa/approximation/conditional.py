@@ -107,7 +107,7 @@ class _Fit:
         joint = self.joint
         fixed = joint.prior.precision(theta[:, : joint.size], majorised=True).T
         terms = None if self.coefficients is None else self.coefficients / weaker
-        return Cholesky(joint.algebra.pattern, joint.algebra.add_prior(information.copy(), fixed, terms))
+        return joint.algebra.factorise(joint.algebra.add_prior(information.copy(), fixed, terms))
 
     def _expand(
         self, theta: Floats, score: Floats, rows: Floats, tilted: Tilted | None = None
@@ -264,14 +264,11 @@ class _Fit:
             slope = (up - down + spread_part(aux[1]) - spread_part(aux[2])) / (2 * _NUDGE)
             slopes.append(np.array([slope, (2 * here - up - down) / _NUDGE**2])[..., None])
         if joint.latent.n_hyper:
-            effects = (theta[:, joint.effects].T[:, None], self.probes.moves[joint.effects])
-            slopes.append(
-                np.array(
-                    joint.latent.hyper_derivatives(
-                        theta[:, joint.own.stop :], *map(joint.latent.squares, effects)
-                    )
-                )
+            squares, hyper = (
+                joint.latent.squares(theta[:, joint.effects].T[:, None]),
+                theta[:, joint.own.stop :],
             )
+            slopes.append(np.array(joint.latent.hyper_derivatives(hyper, squares, self.probes.squares())))
         gradient, curvature = np.concatenate(slopes, axis=2)
         heights = heights + self.factor.log_det + joint.n_latent / 2 * math.log(2 * math.pi)
         usable = np.isfinite(heights + gradient.sum(axis=1))
@@ -286,7 +283,7 @@ class _Fit:
             gradient,
             curvature,
             self.information.T,
-            self.factor.last_block(size).transpose(2, 0, 1).copy(),
+            self.factor.marginal_factor(size).transpose(2, 0, 1).copy(),
             skewness,
             crowding,
             converged & usable,

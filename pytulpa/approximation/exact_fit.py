@@ -31,8 +31,9 @@ def _leaves_no_residual(joint: Joint) -> bool:
     """Judged on the compressed rows that no effect reaches."""
     predictor, y = joint.likelihood.predictor, joint.likelihood.rows.y
     within = ~np.any([np.zeros(len(y), bool), *(each.loading != 0 for each in predictor.effects)], axis=0)
-    left, sizes, _ = np.linalg.svd(predictor.matrices[0][within], full_matrices=False)
-    left = left[:, sizes > 1e-10 * np.linalg.norm(predictor.matrices[0])]
+    matrix = np.hstack([block[2] for block in predictor.blocks])
+    left, sizes, _ = np.linalg.svd(matrix[within], full_matrices=False)
+    left = left[:, sizes > 1e-10 * np.linalg.norm(matrix)]
     spare = len(joint.likelihood.source.rows.y) - (~within).sum() - left.shape[1]
     if (
         spare < 1

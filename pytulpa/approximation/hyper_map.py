@@ -56,7 +56,7 @@ class HyperMap:
         self, rng: np.random.Generator, count: int, log_density: LogDensity
     ) -> tuple[Floats, Floats]:
         """Draws of z from the reference, and their log importance weights."""
-        z = self.reference.sample(rng, count)
+        z = self.reference.sample(rng, count) if self.profiles else np.empty((count, 0))
         hyper, log_det = self.forward(z)
         return z, log_density(hyper) + log_det - self.reference.log_density(z)
 

@@ -12,11 +12,14 @@ from pytulpa.errors import InputError
 from pytulpa.families.base import Auxiliary
 from pytulpa.likelihood.curvature import Curvature, sharing_a_row
 from pytulpa.likelihood.tiles import Likelihood
+from pytulpa.linalg.cholesky import Cholesky
 from pytulpa.linalg.pattern import Pattern
+from pytulpa.linalg.subspace import ConditionedCholesky
 from pytulpa.priors.coefficients import CoefficientPrior
 from pytulpa.samplers.shape import Shape
 
 MOST_CROSSED = 5000  # effects that share one dense matrix
+_JITTER = 1e-12  # on the diagonal of a precision that only its constraints make definite
 _NUDGE = 1e-5  # in an unconstrained auxiliary parameter, for its row of the Hessian
 
 
@@ -29,11 +32,25 @@ class Algebra:
         first, second = map(np.append, sharing_a_row(predictor), (own.first, own.second))
         priority = np.zeros(n_latent, np.intp)
         priority[size : predictor.size] = np.concatenate([[], *(term.priority() for term in latent.terms)])
-        self.pattern = Pattern(n_latent, dense, size + first, size + second, priority)
+        whole = [
+            size + np.arange(span.start, span.stop)
+            for t, span in zip(latent.terms, latent.spans, strict=True)
+            if t.dense
+        ]
+        self.pattern = Pattern(
+            n_latent, np.concatenate([*whole, dense]), size + first, size + second, priority
+        )
+        self.subspace = latent.subspace and dataclasses.replace(
+            latent.subspace,
+            normals=np.pad(latent.subspace.normals, ((0, 0), (size, n_latent - predictor.size))),
+        )
+        self._singular = self.pattern.diagonal[
+            [size + j for span in latent.constrained for j in range(span.start, span.stop)]
+        ]
         if (crossed := self.pattern.n_border - len(dense)) > MOST_CROSSED:
             raise InputError(
-                f"The model has {crossed:,} crossed effects besides those of its largest factor, above the limit "
-                f"of {MOST_CROSSED:,}. Drop one of those terms, or merge its levels."
+                f"The model has {crossed:,} crossed effects besides those of its largest factor, above the "
+                f"limit of {MOST_CROSSED:,}. Drop one of those terms, or merge its levels."
             )
         self.curvature = Curvature(predictor, self.pattern)
         self.cutpoint_places = self.pattern.position(dense[: len(dense) - size, None], np.arange(n_latent))
@@ -50,6 +67,13 @@ class Algebra:
         if coefficients is not None:
             entries[self._places] += self._placing @ coefficients
         return entries
+
+    def factorise(self, entries: Floats) -> Cholesky:
+        """Overwrites `entries`."""
+        if self.subspace is None:
+            return Cholesky(self.pattern, entries)
+        entries[self._singular] *= 1 + _JITTER
+        return ConditionedCholesky(self.pattern, entries, self.subspace)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +153,19 @@ class Joint:
 
     def coefficients(self, theta: Floats) -> Floats:
         """What the likelihood's predictor takes."""
-        return theta[:, : self.effects.stop]
+        if self.latent.subspace is None:
+            return theta[:, : self.effects.stop]
+        return np.concatenate(
+            [theta[:, : self.size].T, self.latent.subspace.project(theta[:, self.effects].T)]
+        ).T
+
+    def with_slack(self, rng: np.random.Generator, theta: Floats) -> Floats:
+        """Give effects that meet their constraints the noise across those that theta has, in place."""
+        if (space := self.latent.subspace) is not None:
+            theta[:, self.effects] += (
+                space.slack * rng.standard_normal((len(theta), len(space.normals))) @ space.normals
+            )
+        return theta
 
     def aux(self, theta: Floats) -> Floats:
         return self.auxiliary.values(theta[:, self.own])
@@ -157,7 +193,7 @@ class Joint:
         if self.has_dispersion:
             parts.append(self.own_gradient(theta, temperature, rough))
         if self.latent.n_hyper:
-            squares = self.latent.squares(theta[:, self.effects].T[:, None])
+            squares = self.latent.squares(self.coefficients(theta)[:, self.effects].T[:, None])
             parts.append(self.latent.hyper_derivatives(theta[:, self.own.stop :], squares)[0])
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
@@ -175,7 +211,9 @@ class Joint:
         if self.latent.terms:
             if coefficients is None:
                 coefficients = self.latent.precision(theta[:, self.own.stop :])[0]
-            gradient[:, self.effects] -= self.latent.times(coefficients, theta[:, self.effects].T).T
+            gradient[:, self.effects] = self.latent.score(
+                coefficients, theta[:, self.effects].T, gradient[:, self.effects].T
+            ).T
 
     def own_gradient(self, theta: Floats, temperature: float, rough: bool = False) -> Floats:
         in_aux = self.likelihood.aux_gradient(self.coefficients(theta), self.aux(theta), rough)
@@ -209,7 +247,5 @@ class Joint:
         own, start = self.likelihood, np.append(self.start[: self.size], self.start[self.own])
         if not self.latent.terms:
             return self
-        plain = Likelihood(
-            own.family, dataclasses.replace(own.predictor, effects=(), n_effects=0), own.rows, own.source
-        )
+        plain = Likelihood(own.family, own.predictor.with_effects((), 0), own.rows, own.source)
         return self.replace(likelihood=plain, latent=LatentPrior(()), start=start, _algebra=[])

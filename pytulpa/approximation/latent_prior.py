@@ -11,7 +11,9 @@ import scipy
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.likelihood.predictor import spans_of
 from pytulpa.linalg.pattern import summing
+from pytulpa.linalg.subspace import Subspace
 
+_SLACK = 1e-3  # in natural scales: small, so that it takes no digits from the effects
 _NUDGE = 1e-4  # in an unconstrained hyperparameter
 
 
@@ -39,7 +41,14 @@ class Term(Protocol):
     def scales(self) -> Bools:
         """Which hyperparameters are the logs of SDs."""
 
+    @property
+    def dense(self) -> bool:
+        """Whether its design or its precision is."""
+
     def structure(self) -> Structure: ...
+
+    def constraints(self) -> Floats:
+        """Independent rows, (constraints, size), to which the effects are orthogonal."""
 
     def priority(self) -> Ints:
         """For each effect: the lower, the sooner it is eliminated."""
@@ -50,17 +59,23 @@ class Term(Protocol):
     def log_prior(self, u: Floats) -> Floats: ...
 
     def precision(self, u: Floats) -> tuple[Floats, Floats]:
-        """The structure's coefficients, (coefficients, particles), and the log determinant."""
+        """The structure's coefficients, (coefficients, particles), and the log determinant within the constraints."""
 
 
 class LatentPrior:
     """Terms end to end. Effects are (size, particles)."""
 
-    def __init__(self, terms: Sequence[Term]) -> None:
-        self.terms = terms
+    def __init__(self, terms: Sequence[Term], natural_scale: float = 1.0) -> None:
+        self.terms, self.spans = terms, spans_of(term.size for term in terms)
         self.hyper_spans = spans_of(term.n_hyper for term in terms)
         self.n_hyper, self.size = sum(term.n_hyper for term in terms), sum(term.size for term in terms)
         self.scales = np.concatenate([np.empty(0, bool), *(term.scales for term in terms)])
+        rows = [term.constraints() for term in terms]
+        self.constrained = [span for span, own in zip(self.spans, rows, strict=True) if len(own)]
+        self.subspace: Subspace | None = None
+        if self.constrained:
+            normals = scipy.linalg.block_diag(*(np.linalg.qr(own.T)[0].T for own in rows))
+            self.subspace = Subspace(normals, _SLACK * natural_scale)
 
     @functools.cached_property
     def _counts(self) -> tuple[slice, ...]:
@@ -99,7 +114,7 @@ class LatentPrior:
     def _parts(self) -> tuple["scipy.sparse.csr_array", Ints, Ints, "scipy.sparse.csc_array"]:
         """The diagonal from the coefficients; then the other entries' coefficients, columns and rows."""
         own = self.structure
-        places, matrix = self.placing(np.where(own.first == own.second, own.first, self.size))
+        _, matrix = self.placing(np.where(own.first == own.second, own.first, self.size))
         off = np.flatnonzero(own.first != own.second)
         rows, columns = np.append(own.first[off], own.second[off]), np.append(own.second[off], own.first[off])
         return (
@@ -112,6 +127,8 @@ class LatentPrior:
     def precision(self, hyper: Floats) -> tuple[Floats, Floats]:
         """The coefficients, and the log density of the hyperparameters with every effect at zero."""
         parts, total = [], np.full(len(hyper), -self.size / 2 * np.log(2 * np.pi))
+        if self.subspace:
+            total -= len(self.subspace.normals) * np.log(self.subspace.slack)
         for term, span in zip(self.terms, self.hyper_spans, strict=True):
             coefficients, log_det = term.precision(hyper[:, span])
             parts.append(coefficients)
@@ -128,8 +145,29 @@ class LatentPrior:
             product += to_rows @ (coefficients[which] * effects[columns])
         return product
 
+    def score(self, coefficients: Floats, effects: Floats, others: Floats | float = 0.0) -> Floats:
+        """The log density's gradient, plus that of `others`, which see only what meets the constraints."""
+        if (space := self.subspace) is None:
+            return others - self.times(coefficients, effects)
+        across = space.across(effects)
+        return space.project(others - self.times(coefficients, effects - across)) - across / space.slack**2
+
+    def log_slack(self, effects: Floats) -> Floats | float:
+        """The part of the log density that is of the noise across the constraints."""
+        if (space := self.subspace) is None:
+            return 0.0
+        return (
+            -((space.coordinates(effects) / space.slack) ** 2 + np.log(2 * np.pi * space.slack**2)).sum(
+                axis=0
+            )
+            / 2
+        )
+
     def log_density(self, hyper: Floats, effects: Floats) -> Floats:
         coefficients, at_zero = self.precision(hyper)
+        if (space := self.subspace) is not None:
+            at_zero -= ((space.coordinates(effects) / space.slack) ** 2).sum(axis=0) / 2
+            effects = space.project(effects)
         return at_zero - np.einsum("ip,ip->p", self.times(coefficients, effects), effects) / 2
 
     def squares(self, effects: Floats) -> Floats:

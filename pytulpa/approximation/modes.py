@@ -19,10 +19,12 @@ _MOST_EXCHANGES = 4  # rounds of them
 def search_modes(joint: Joint, temperature: float, known: Sequence[Floats] = ()) -> list[Mode]:
     """The largest first. Besides the `known` points, there is a start for each way in which there could be another."""
     start, size = feasible_start(joint), joint.size
+    if not joint.dim:
+        return [Mode(start, float(joint.log_density(start[None], temperature)[0]), np.empty((0, 0)), True)]
     starts = [*known] or [start]
     if joint.prior.heavy.any():
         starts += [start, _under_wider_tails(joint, start, temperature, _ALL_BUT_FLAT).point]
-    if not joint.likelihood.family.log_concave:
+    if size and not joint.likelihood.family.log_concave:
         starts += [*subset_starts(joint, start, temperature)]
     modes = distinct_modes(climb_from(joint, np.array(starts), temperature))
     scores = joint.prior.scores(modes[0].point[:size])[joint.prior.df > 0]

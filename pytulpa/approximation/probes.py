@@ -11,6 +11,7 @@ import numpy as np
 from pytulpa.approximation.joint import Joint
 from pytulpa.arrays import Floats, Ints
 from pytulpa.likelihood.tilted import Spread, Tilted
+from pytulpa.linalg import stacks
 from pytulpa.linalg.cholesky import Cholesky
 from pytulpa.linalg.pattern import Pattern
 
@@ -39,15 +40,24 @@ class Probes:
     def __init__(self, joint: Joint, factor: Cholesky, theta: Floats) -> None:
         self._joint, self._factor, self._theta, self._pattern = joint, factor, theta, factor.pattern
         self._probe, noise, self._n_shared = _design(factor.pattern, joint.likelihood.predictor.n_rows)
-        self.moves = factor.colour(noise[:, :, None])  # (latent values, probes, batch)
+        # Each is (latent values, probes, batch). The second is what constraints take from the covariance.
+        self.moves, self._removed = factor.probe(noise[:, :, None])
         self._inner = factor.pattern.order[factor.pattern.rounds[0] if factor.pattern.rounds else slice(0)]
 
     @functools.cached_property
     def _loadings(self) -> Floats:
+        return self._on_rows(self.moves)
+
+    def squares(self, start: int = 0) -> Floats:
+        """The terms' mean sums of squares, from the probes from `start` on."""
+        squares, effects = self._joint.latent.squares, self._joint.effects
+        return squares(self.moves[effects, start:]) - squares(self._removed[effects])
+
+    def _on_rows(self, moves: Floats) -> Floats:
         """Give (predictors, probes, batch, rows)."""
         predictor = self._joint.likelihood.predictor
-        moves = self.moves[: predictor.size].reshape(predictor.size, -1)
-        return predictor.evaluate(moves.T, offsets=False).reshape(-1, *self.moves.shape[1:], predictor.n_rows)
+        eta = predictor.evaluate(moves[: predictor.size].reshape(predictor.size, -1).T, offsets=False)
+        return eta.reshape(-1, *moves.shape[1:], predictor.n_rows)
 
     @functools.cached_property
     def spread(self) -> Spread:
@@ -56,6 +66,10 @@ class Probes:
         groups = np.min([np.full(predictor.n_rows, count), *places], axis=0)
         inner, outer = self._loadings[:, 0] * bool(count), self._loadings[:, bool(count) :]
         covariance = np.ascontiguousarray(np.einsum("jsbr,ksbr->jkbr", outer, outer))
+        if self._removed.size:
+            removed = self._on_rows(self._removed)
+            covariance -= np.einsum("jsbr,ksbr->jkbr", removed, removed)
+            np.maximum(stacks.diagonal(covariance), 0, out=stacks.diagonal(covariance))
         return Spread(joint.eta(self._theta), np.ascontiguousarray(inner), covariance, groups)
 
     def cavity(self, coefficients: Floats | None) -> tuple[Floats, Floats]:
@@ -70,18 +84,21 @@ class Probes:
 
     def outer_curvature(self, coefficients: Floats | None, information: Floats) -> Floats:
         """The likelihood's curvature along the outer probes, summed: all of theirs, less the prior's part."""
-        joint, moves = self._joint, self.moves[:, bool(len(self._inner)) :]
-        fixed, precision = (
-            moves[: joint.size],
+        joint, start = self._joint, int(bool(len(self._inner)))
+        precision, moves = (
             joint.prior.precision(self._theta[:, : joint.size], majorised=True),
+            self.moves[:, start:],
         )
+        fixed, removed = (each[: joint.size].transpose(2, 0, 1) for each in (moves, self._removed))
         total = (
             joint.n_latent
             - len(self._inner)
-            - (precision @ fixed.transpose(2, 0, 1) * fixed.transpose(2, 0, 1)).sum(axis=(1, 2))
+            - removed.shape[2]
+            - (precision @ fixed * fixed).sum(axis=(1, 2))
         )
+        total += (precision @ removed * removed).sum(axis=(1, 2))
         if coefficients is not None:
-            total -= (coefficients * joint.latent.squares(moves[joint.effects])).sum(axis=0)
+            total -= (coefficients * self.squares(start)).sum(axis=0)
         if (
             joint.n_latent > joint.effects.stop
         ):  # cutpoints do not move eta, so the tilted integral lacks their part
@@ -113,7 +130,7 @@ class Probes:
         pulled[: joint.effects.stop] = likelihood.predictor.pull_back(
             squares.reshape(len(steps), -1, squares.shape[-1])
         ).T.reshape(-1, *pulled.shape[1:])
-        skewness = self._factor.pull_back(pulled)[np.arange(pattern.size), self._probe]
+        skewness = Cholesky.pull_back(self._factor, pulled)[np.arange(pattern.size), self._probe]
         skewness[: len(self._inner)] = tilted.skewness[:, :-1].T
         skewness[pattern.n_body : pattern.n_body + self._n_shared] = 0
         return skewness.T

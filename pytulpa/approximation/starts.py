@@ -59,10 +59,9 @@ def subset_starts(joint: Joint, start: Floats, temperature: float) -> Floats:
         tried[..., -1] -= _NARROWER[:, None] * _towards_noise(sample, start)
     heights = sample.log_density(tried.reshape(-1, joint.dim), temperature).reshape(len(tried), -1)
     # The best for each dispersion, since a narrow one picks out planes that few rows lie on.
-    best = np.argsort(-heights, axis=1)[:, : _CLIMBED // len(tried) + 1]
-    points = np.take_along_axis(tried, best[..., None], axis=1)[
-        np.isfinite(np.take_along_axis(heights, best, axis=1))
-    ]
+    points = np.concatenate(
+        [_best_apart(*each, _CLIMBED // len(tried) + 1) for each in zip(tried, heights, strict=True)]
+    )
     if count == whole.predictor.n_rows or not len(points):
         return points
     modes: list[Mode] = []
@@ -75,6 +74,17 @@ def subset_starts(joint: Joint, start: Floats, temperature: float) -> Floats:
     # A sample's heights are out by about the root of its size, times the rows that each stands for.
     doubt = 4 * temperature * whole.rows.weights.sum() / np.sqrt(count)
     return np.array([mode.point for mode in modes if mode.height > modes[0].height - doubt])
+
+
+def _best_apart(points: Floats, heights: Floats, count: int) -> Floats:
+    """The highest points, passing over any that lie beside a higher one."""
+    chosen, points, near = [], points[np.argsort(-heights)[: np.isfinite(heights).sum()]], None
+    while len(points) and len(chosen) < count:
+        chosen.append(points[0])
+        distances = np.linalg.norm(points - points[0], axis=1)
+        near = np.median(distances) / 4 if near is None else near
+        points = points[distances > near]
+    return np.reshape(chosen, (-1, points.shape[1]))
 
 
 def _row_peaks(joint: Joint, start: Floats, k: int) -> Floats:

@@ -18,6 +18,7 @@ from pytulpa.approximation.splines import Knots
 from pytulpa.arrays import Floats, Ints
 from pytulpa.linalg import stacks
 from pytulpa.linalg.cholesky import Cholesky
+from pytulpa.linalg.subspace import Subspace
 from pytulpa.samplers.shape import Shape
 from pytulpa.threads import BLOCK_SIZE, map_blocks, slices
 
@@ -39,6 +40,11 @@ class Conditional:
     scale: Floats | None
     skew: Skew | None
     prior_diagonal: Floats  # the terms' precision for each of their effects
+    subspace: Subspace | None = None
+
+    def _rescaled(self, x: Floats, scale: Floats) -> Floats:
+        """The noise across any constraints keeps its size. The scale is constant within a constrained term."""
+        return x * scale if self.subspace is None else x * scale + self.subspace.across(x) * (1 - scale)
 
     def forward(self, z: Floats) -> tuple[Floats, Floats]:
         """Give theta, and the log of the Jacobian's determinant."""
@@ -48,20 +54,29 @@ class Conditional:
             log_det = log_det + log_slope
         moves = self.factor.colour(z + self.shift)
         if self.scale is not None:
-            moves *= self.scale
-            log_det = log_det + np.log(self.scale).sum(axis=0)
+            moves, space = self._rescaled(moves, self.scale), self.subspace
+            log_det = (
+                log_det + (1 - (space.normals**2).sum(axis=0)) @ np.log(self.scale)
+                if space
+                else log_det + np.log(self.scale).sum(axis=0)
+            )
         np.add(moves, self.origin, out=theta[: len(z)])
         theta[len(z) :] = self.hyper.T
         return theta.T, np.broadcast_to(log_det, z.shape[1])
 
     def inverse(self, theta: Floats) -> Floats:
         moves = theta[:, : len(self.origin)].T - self.origin
-        u = self.factor.whiten(moves if self.scale is None else moves / self.scale) - self.shift
+        u = (
+            self.factor.whiten(moves if self.scale is None else self._rescaled(moves, 1 / self.scale))
+            - self.shift
+        )
         return u if self.skew is None else self.skew.inverse(u)
 
     def pull_back(self, z: Floats, gradient: Floats) -> Floats:
         """Turn the gradient of a log density of the latent values, (particles, size), into that of the noise."""
-        pulled = self.factor.pull_back(gradient.T if self.scale is None else gradient.T * self.scale)
+        pulled = self.factor.pull_back(
+            gradient.T if self.scale is None else self._rescaled(gradient.T, self.scale)
+        )
         return pulled if self.skew is None else self.skew.force(z, pulled)
 
     def centre(self) -> Floats:
@@ -70,7 +85,7 @@ class Conditional:
 
     def fixed_moments(self, size: int) -> tuple[Floats, Floats]:
         """The fixed effects' means, (particles, size), and roots of their covariance, (particles, size, size)."""
-        factor = self.factor.last_block(size)
+        factor = self.factor.marginal_factor(size)
         roots = stacks.solve(factor, np.eye(size)[..., None], transposed=True)
         return self.centre()[:, :size], (
             roots
@@ -219,7 +234,9 @@ class OwnFactors(Surrogate):
         slopes = pattern.quadratic_form(information, moves)[0]
         slopes[:size] += self._fixed_precision[..., 0].T @ moves[:size] - self._fixed_slope
         if coefficients is not None:
-            slopes[joint.effects] += joint.latent.times(coefficients, moves[joint.effects])
+            slopes[joint.effects] = -joint.latent.score(
+                coefficients, moves[joint.effects], -slopes[joint.effects]
+            )
         # Every quadratic is zero at the mode's mean, so any blend of them is.
         levels = pattern.quadratic_form(information, moves[:, :1])[1] / 2 - moves[:, 0] @ slopes
         self._logs = self._log_tightness(information[pattern.diagonal])
@@ -252,7 +269,9 @@ class OwnFactors(Surrogate):
             self._prior(hyper),
         )
         slope[: joint.size] += self._fixed_slope
-        factor = Cholesky(pattern, joint.algebra.add_prior(entries, self._fixed_precision, coefficients))
+        factor = joint.algebra.factorise(
+            joint.algebra.add_prior(entries, self._fixed_precision, coefficients)
+        )
         normal = Conditional(
             hyper, factor, self._origin, factor.pull_back(slope), None, self._skew(weights), diagonal
         )
@@ -281,7 +300,7 @@ class SharedFactor(Surrogate):
             None if coefficients is None else coefficients[:, :1],
         )
         self._diagonal = entries[pattern.diagonal]
-        self._factor = Cholesky(pattern, entries)
+        self._factor = joint.algebra.factorise(entries)
         whole = (node.information[0] for node in self.nodes)
         diagonals = np.array(
             [each[pattern.diagonal] if len(each) > pattern.size else each for each in whole]
@@ -299,7 +318,11 @@ class SharedFactor(Surrogate):
         return 4 * self.joint.n_latent
 
     def _scale(self, information: Floats, prior: Floats) -> Floats:
-        return np.sqrt(self._diagonal / (np.maximum(information, 0) + prior + self._fixed_diagonal))
+        scale = np.sqrt(self._diagonal / (np.maximum(information, 0) + prior + self._fixed_diagonal))
+        for span in self.joint.latent.constrained:
+            own = scale[self.joint.effects][span]
+            own[...] = np.exp(np.log(own).mean(axis=0))
+        return scale
 
     def given(self, hyper: Floats, sharpening: float = 0.0) -> Conditional:
         joint, weights, diagonal = self.joint, self._weights(hyper), self._prior(hyper)[1]
@@ -312,7 +335,9 @@ class SharedFactor(Surrogate):
             joint.add_prior_gradient(slope, np.column_stack([origin.T, hyper]))
             shift = -sharpening * self._factor.pull_back(slope.T * scale)
             scale = self._scale(information * (1 + sharpening), diagonal)
-        return Conditional(hyper, self._factor, origin, shift, scale, self._skew(weights), diagonal)
+        return Conditional(
+            hyper, self._factor, origin, shift, scale, self._skew(weights), diagonal, joint.algebra.subspace
+        )
 
     def _log_marginal(self, hyper: Floats) -> Floats:
         return self._excess @ self._weights(hyper) - (self.axes.whiten(hyper) ** 2).sum(axis=1) / 2

@@ -4,7 +4,7 @@ import numpy as np
 
 from pytulpa.arrays import Floats
 from pytulpa.families.base import Family, Rows
-from pytulpa.likelihood.predictor import Effect, LinearPredictor
+from pytulpa.likelihood.predictor import Dense, Effect, LinearPredictor, spans_of
 from pytulpa.linalg.geometry import triangular_root
 
 _WORTH_MERGING = 0.85  # unequal weights can cost a family its fastest path
@@ -21,12 +21,18 @@ def least_squares_rows(
     (matrix,), (offset,), effects = predictor.matrices, predictor.offsets, predictor.effects
     net = response if offset is None else response - offset
     if not effects:
-        root = triangular_root(matrix, net, weights)
-        return LinearPredictor((root[:, :-1].copy(),), (None,)), Rows(root[:, -1].copy(), np.ones(len(root)))
+        matrices = [matrix for _, _, matrix in predictor.blocks]
+        root = triangular_root(np.hstack(matrices) if predictor.dense else matrix, net, weights)
+        fixed, *others = (root[:, span].copy() for span in spans_of(each.shape[1] for each in matrices))
+        dense = (Dense(each.start, own) for each, own in zip(predictor.dense, others, strict=True))
+        compressed = LinearPredictor((fixed,), (None,)).with_effects(dense, predictor.n_effects)
+        return compressed, Rows(root[:, -1].copy(), np.ones(len(root)))
     _, first, codes = np.unique(effects[0].index, return_index=True, return_inverse=True)
     width, n_levels = len(effects), len(first)
-    if width * n_levels > _WORTH_MERGING * len(codes) or any(
-        (e.index != e.index[first][codes]).any() for e in effects
+    if (
+        predictor.dense
+        or width * n_levels > _WORTH_MERGING * len(codes)
+        or any((e.index != e.index[first][codes]).any() for e in effects)
     ):
         return predictor, Rows(response, weights)
     columns = np.vstack([*(each.loading for each in effects), matrix.T, net]) * np.sqrt(weights)
@@ -49,7 +55,7 @@ def least_squares_rows(
 def merged_rows(family: Family, predictor: LinearPredictor, rows: Rows) -> tuple[LinearPredictor, Rows]:
     """Merge identical rows, or all that share a predictor where the kernel is linear in the response."""
     pooled = family.kernel_is_linear(rows)
-    parts = [*{id(matrix): matrix for matrix in predictor.matrices}.values(), *predictor.offsets]
+    parts = [*{id(matrix): matrix for _, _, matrix in predictor.blocks}.values(), *predictor.offsets]
     parts += [part for each in predictor.effects for part in (each.index.astype(float), each.values)]
     parts += [] if pooled else [column for name, column in rows.columns().items() if name != "weights"]
     columns = [column for part in parts if part is not None for column in np.atleast_2d(part.T)]

@@ -7,7 +7,7 @@ import scipy
 
 from pytulpa.arrays import Floats, Ints
 from pytulpa.likelihood.predictor import Effect, LinearPredictor
-from pytulpa.linalg.pattern import Pattern
+from pytulpa.linalg.pattern import Pattern, add_rows
 
 
 def sharing_a_row(predictor: LinearPredictor) -> tuple[Ints, Ints]:
@@ -22,8 +22,12 @@ class Curvature:
 
     def __init__(self, predictor: LinearPredictor, pattern: Pattern) -> None:
         self._predictor, self._pattern = predictor, pattern
-        fixed, every = np.arange(predictor.n_fixed), np.arange(predictor.size)
-        self._with_fixed = pattern.position(every[:, None], fixed)
+        every = np.arange(predictor.size)
+        dense = np.concatenate([every[span] for _, span, _ in predictor.blocks])
+        self._among_dense = pattern.position(dense[:, None], dense)
+        self._taken = np.unique(np.concatenate([every[:0], *(each.index for each in predictor.effects)]))
+        sparse = predictor.n_fixed + self._taken[:, None]
+        self._with_dense = [pattern.position(sparse, every[span]) for _, span, _ in predictor.blocks]
         pairs: dict[tuple[int, int], list[tuple[Effect, Effect]]] = {}
         for a, b in itertools.combinations_with_replacement(predictor.effects, 2):
             pairs.setdefault((a.predictor, b.predictor), []).append((a, b))
@@ -41,16 +45,14 @@ class Curvature:
 
     def entries(self, information: Floats) -> Floats:
         """From (predictors, predictors, batch, rows) to the pattern's (entries, batch)."""
-        predictor, batch, size = self._predictor, information.shape[2], self._predictor.n_fixed
+        predictor, batch = self._predictor, information.shape[2]
         parts = [summing @ information[key].T for key, summing in self._among_effects.items()]
         entries = sum(parts[1:], parts[0]) if parts else np.zeros((self._pattern.n_entries, batch))
-        entries[self._with_fixed[:size]] = predictor.pull_back_curvature(information).transpose(1, 2, 0)
-        for (j, design), k in itertools.product(
-            predictor.transposed_designs.items(), range(len(information))
-        ):
-            weighted = predictor.matrices[k][:, None] * information[j, k].T[..., None]
-            sums = (design @ weighted.reshape(len(weighted), -1)).reshape(predictor.n_effects, batch, -1)
-            entries[self._with_fixed[size:, predictor.spans[k]]] += sums.mT
+        entries[self._among_dense] = predictor.pull_back_curvature(information).transpose(1, 2, 0)
+        for j, design in predictor.transposed_designs.items():
+            for places, (k, _, matrix) in zip(self._with_dense, predictor.blocks, strict=True):
+                weighted = matrix[:, None] * information[j, k].T[..., None]
+                entries[places] += add_rows(design, weighted)[self._taken].mT
         return entries
 
 

@@ -34,6 +34,15 @@ class Effect:
 
 
 @dataclass(frozen=True, eq=False)
+class Dense:
+    """A dense design, (rows, columns), for the effects from `start` on."""
+
+    start: int
+    matrix: Floats
+    predictor: int = 0
+
+
+@dataclass(frozen=True, eq=False)
 class LinearPredictor:
     """A matrix and an offset for each of a family's predictors. Their coefficients lie end to end.
 
@@ -44,6 +53,23 @@ class LinearPredictor:
     offsets: tuple[Floats | None, ...]
     effects: tuple[Effect, ...] = ()
     n_effects: int = 0
+    dense: tuple[Dense, ...] = ()
+
+    def with_effects(self, designs: Iterable[Effect | Dense], count: int) -> "LinearPredictor":
+        designs = list(designs)
+        sparse = tuple(each for each in designs if isinstance(each, Effect))
+        dense = tuple(each for each in designs if isinstance(each, Dense))
+        return LinearPredictor(self.matrices, self.offsets, sparse, count, dense)
+
+    @functools.cached_property
+    def blocks(self) -> list[tuple[int, slice, Floats]]:
+        """Every dense matrix, with its predictor and its place among the coefficients."""
+        starts = [self.n_fixed + each.start for each in self.dense]
+        own = zip(self.dense, starts, strict=True)
+        later = [
+            (each.predictor, slice(start, start + each.matrix.shape[1]), each.matrix) for each, start in own
+        ]
+        return [*zip(range(len(self.matrices)), self.spans, self.matrices, strict=True), *later]
 
     @functools.cached_property
     def spans(self) -> tuple[slice, ...]:
@@ -92,6 +118,7 @@ class LinearPredictor:
                 Effect(each.index[rows], None if each.values is None else change(each.values), each.predictor)
                 for each in self.effects
             ),
+            dense=tuple(Dense(each.start, change(each.matrix), each.predictor) for each in self.dense),
         )
 
     def evaluate(self, coefficients: Floats, scratch: Floats | None = None, offsets: bool = True) -> Floats:
@@ -112,6 +139,8 @@ class LinearPredictor:
                 product(coefficients[:, span], matrix.T, out=out)
             if offsets and offset is not None:
                 out += offset
+        for k, span, matrix in self.blocks[depth:]:
+            eta[k] += (matrix @ coefficients[:, span].T).T if across else coefficients[:, span] @ matrix.T
         if across:
             for k, design in self.designs.items():
                 eta[k] += (design @ coefficients[:, self.n_fixed :].T).T
@@ -124,21 +153,27 @@ class LinearPredictor:
 
     def _across(self, coefficients: Floats) -> bool:
         adjacent = coefficients.strides[0] == coefficients.itemsize
-        return bool(self.effects) and adjacent and len(coefficients) >= _FEWEST_ACROSS
+        return bool(self.n_effects) and adjacent and len(coefficients) >= _FEWEST_ACROSS
 
     def pull_back(self, score: Floats) -> Floats:
         """Turn a gradient in eta into one in the coefficients, (particles, size)."""
         parts = [s @ matrix for s, matrix in zip(score, self.matrices, strict=True)]
-        if not self.effects:
+        if not self.n_effects:
             return np.concatenate(parts, axis=1)
-        first, *others = (design @ score[k].T for k, design in self.transposed_designs.items())
-        return np.concatenate([*(part.T for part in parts), sum(others, first)]).T
+        first, *others = [design @ score[k].T for k, design in self.transposed_designs.items()] or [
+            np.zeros((self.n_effects, score.shape[1]))
+        ]
+        gradient = np.concatenate([*(part.T for part in parts), sum(others, first)])
+        for k, span, matrix in self.blocks[len(parts) :]:
+            gradient[span] += matrix.T @ score[k].T
+        return gradient.T
 
     def pull_back_curvature(self, information: Floats) -> Floats:
-        """Turn (predictors, predictors, particles, rows) into the fixed effects' (particles, fixed, fixed)."""
-        curvature = np.empty((information.shape[2], self.n_fixed, self.n_fixed))
-        for j, k in itertools.combinations_with_replacement(range(len(self.matrices)), 2):
-            block = (self.matrices[j].T * information[j, k][:, None]) @ self.matrices[k]
-            curvature[:, self.spans[j], self.spans[k]] = block
-            curvature[:, self.spans[k], self.spans[j]] = block.mT
+        """Turn (predictors, predictors, particles, rows) into the curvature among the `blocks`, end to end."""
+        spans = spans_of(matrix.shape[1] for _, _, matrix in self.blocks)
+        curvature = np.empty((information.shape[2], spans[-1].stop, spans[-1].stop))
+        pairs = itertools.combinations_with_replacement(zip(spans, self.blocks, strict=True), 2)
+        for (rows, (j, _, left)), (columns, (k, _, right)) in pairs:
+            block = (left.T * information[j, k][:, None]) @ right
+            curvature[:, rows, columns], curvature[:, columns, rows] = block, block.mT
         return curvature

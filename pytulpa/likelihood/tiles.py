@@ -68,9 +68,9 @@ class Likelihood:
     @property
     def cost(self) -> float:
         """Rough seconds a particle."""
-        predictor = self.predictor
+        predictor, columns = self.predictor, sum(block[2].shape[1] for block in self.predictor.blocks)
         each_row = 3 if self.source.least_squares else 8 * len(predictor.matrices)
-        return 1e-9 * predictor.n_rows * (each_row + predictor.n_fixed / 15 + len(predictor.effects))
+        return 1e-9 * predictor.n_rows * (each_row + columns / 15 + len(predictor.effects))
 
     def value(self, coefficients: Floats, aux: Floats) -> Floats:
         return self.kernel(coefficients, aux) + self.source.constant(aux)
@@ -143,7 +143,7 @@ class Likelihood:
             # Threads trade the interpreter lock at every call, which costs more than leaving the near cache.
             across, size = min(2 * across, count), 4 * size
         length = max(size // (across * depth), 128)
-        if self.predictor.effects:  # every tile's gradient is as long as all the effects, so tiles are long
+        if self.predictor.n_effects:  # every tile's gradient is as long as all the effects, so tiles are long
             across = min(count, 2 * _FEWEST_IN_A_TILE)
             length = max(2 * size // (depth * across), 4 * self.predictor.n_effects)
             size *= 2

@@ -5,6 +5,7 @@ Vectors are (size, batch) or (size, m, batch). A batch of one factor serves any 
 
 import functools
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 import scipy
@@ -13,10 +14,14 @@ from pytulpa.arrays import Floats
 from pytulpa.linalg import stacks
 from pytulpa.linalg.pattern import Pattern, add_rows
 
+C = TypeVar("C", bound="Cholesky")
 
-def _any_width(method: Callable[["Cholesky", Floats], Floats]) -> Callable[["Cholesky", Floats], Floats]:
+
+def any_width(method: Callable[[C, Floats], Floats]) -> Callable[[C, Floats], Floats]:
+    """Let a method for (size, m, batch) take (size, batch) too."""
+
     @functools.wraps(method)
-    def wrapped(self: "Cholesky", values: Floats) -> Floats:
+    def wrapped(self: C, values: Floats) -> Floats:
         if values.ndim == 3:
             return method(self, values)
         return method(self, values[:, :, None] if self.batch == 1 else values[:, None]).reshape(values.shape)
@@ -100,7 +105,7 @@ class Cholesky:
         """Of `colour`."""
         return -np.log(self.pivots).sum(axis=0)
 
-    @_any_width
+    @any_width
     def pull_back(self, gradient: Floats) -> Floats:
         """Solve with L, which turns a gradient in x into one in z."""
         y, n = gradient[self.pattern.order], self.pattern.n_body
@@ -109,7 +114,7 @@ class Cholesky:
             y[n:] = stacks.solve(self._border, y[n:] - self._across(y[:n], to_border=True))
         return y
 
-    @_any_width
+    @any_width
     def colour(self, z: Floats) -> Floats:
         """Solve with L', which gives standard normal z the precision P."""
         x, n = np.empty((*z.shape[:2], self.batch)), self.pattern.n_body
@@ -122,7 +127,7 @@ class Cholesky:
             x[pivots] /= self._body[pivots]
         return x[self.pattern.place]
 
-    @_any_width
+    @any_width
     def whiten(self, x: Floats) -> Floats:
         """The inverse of `colour`."""
         x, n = x[self.pattern.order], self.pattern.n_body
@@ -135,7 +140,12 @@ class Cholesky:
     def solve(self, gradient: Floats) -> Floats:
         return self.colour(self.pull_back(gradient))
 
-    def last_block(self, size: int) -> Floats:
-        """Of L, (size, size, batch): the factor of the marginal precision of the last `size` dense unknowns."""
-        start = self.pattern.n_border - size
+    def probe(self, noise: Floats) -> tuple[Floats, Floats]:
+        """Vectors whose outer products, less those of the second ones, sum to the covariance of this noise."""
+        moves = self.colour(noise)
+        return moves, moves[:, :0]
+
+    def marginal_factor(self, count: int) -> Floats:
+        """The lower factor of the marginal precision of the last `count` dense unknowns, (count, count, batch)."""
+        start = self.pattern.n_border - count
         return self._border[start:, start:]

@@ -7,6 +7,7 @@ other entries, the coupling, and then the border's square.
 
 import functools
 import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,7 +27,9 @@ def summing(targets: Ints, size: int, values: Floats | None = None) -> "scipy.sp
 
 def add_rows(matrix: "scipy.sparse.csc_array", values: Floats) -> Floats:
     """Apply a sparse matrix along the first axis."""
-    return (matrix @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+    return (matrix @ values.reshape(len(values), math.prod(values.shape[1:]))).reshape(
+        matrix.shape[0], *values.shape[1:]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +52,10 @@ class Pattern:
     def __init__(self, size: int, dense: Ints, first: Ints, second: Ints, priority: Ints) -> None:
         """`priority` has a value for each unknown. The `dense` ones come last, in the order given."""
         sparse = np.delete(np.arange(size), dense)
-        among = np.zeros(size, np.intp)
+        among = np.full(size, -1)
         among[sparse] = np.arange(len(sparse))
-        rounds = eliminate(among[first], among[second], priority[sparse])
+        both = np.minimum(among[first], among[second]) >= 0
+        rounds = eliminate(among[first[both]], among[second[both]], priority[sparse])
         body = np.concatenate([np.empty(0, np.intp), *(each.pivots for each in rounds)])
         self.order = np.concatenate([sparse[body], np.delete(sparse, body), dense])
         self.place = np.argsort(self.order)

@@ -225,7 +225,8 @@ class RegressionModel(Model):
         design = design or self.design
         offsets = tuple(columns_of(block.predictor, design).offset for block in self.blocks)
         matrices = tuple(block.matrix(design) for block in self.blocks)
-        return LinearPredictor(matrices, offsets, *(self.random.design(design.groups) if groups else ()))
+        fixed = LinearPredictor(matrices, offsets)
+        return fixed.with_effects(*self.random.design(design.groups)) if groups else fixed
 
     def coefficients(
         self,
@@ -260,9 +261,13 @@ class RegressionModel(Model):
         )
 
     def target(self) -> RegressionTarget:
-        own, latent = self.sampled, LatentPrior(self.random.terms)
-        effects, count = self.random.design(self.design.groups, sampled=True)
-        predictor = dataclasses.replace(own.predictor(groups=False), effects=effects, n_effects=count)
+        own, latent = (
+            self.sampled,
+            LatentPrior(self.random.terms, min(b.predictor.scale for b in self.blocks)),
+        )
+        predictor = own.predictor(groups=False).with_effects(
+            *self.random.design(self.design.groups, sampled=True)
+        )
         joint = build_joint(own.family, predictor, own.rows, own.blocks, own.prior, own.auxiliary, latent)
         return RegressionTarget(
             joint, self.random, own.blocks[0].centre, (self.from_sampled, self.to_sampled)

@@ -1,5 +1,6 @@
 """A regression as a sampler sees it, and the way from the sampler's coordinates to the draws."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -58,13 +59,13 @@ def build_joint(
         constant = geometry.constant * block.predictor.start
         starts.append(np.linalg.lstsq(geometry.columns @ bases[-1].T, constant, rcond=1e-12)[0])
     raw = predictor.matrices[0]
-    predictor = LinearPredictor(tuple(matrices), predictor.offsets, predictor.effects, predictor.n_effects)
+    predictor = dataclasses.replace(predictor, matrices=tuple(matrices))
     basis = Shape(
         np.zeros(predictor.n_fixed), bases[0] if len(bases) == 1 else scipy.linalg.block_diag(*bases)
     )
     if squares is None:
         likelihood = Likelihood(family, predictor, rows, source)
-        if blocks[0].centre is None and not predictor.effects:
+        if blocks[0].centre is None and not predictor.n_effects:
             likelihood = gathered_if_faster(likelihood, raw, basis.root)
     else:
         likelihood = Likelihood(resolve_family("gaussian"), *least_squares_rows(predictor, *squares), source)
@@ -115,7 +116,8 @@ class RegressionTarget(ModelTarget):
     def sample_prior(self, rng: np.random.Generator, count: int) -> Floats:
         fixed, own = self.joint.prior.sample(rng, count), self.joint.auxiliary.sample(rng, count)
         terms = [term.sample(rng, count) for term in self.random.terms]
-        return np.column_stack([fixed, *(effects for _, effects in terms), own, *(u for u, _ in terms)])
+        theta = np.column_stack([fixed, *(effects for _, effects in terms), own, *(u for u, _ in terms)])
+        return self.joint.with_slack(rng, theta)
 
     @functools.cached_property
     def frames(self) -> Frames:
@@ -139,7 +141,7 @@ class RegressionTarget(ModelTarget):
         if self.random:
             first = self.random.terms[0]
             count = min(first.size, first.width * _SUMMARISED_EFFECTS)
-            effects = first.reported_effects(theta[:, joint.size : joint.size + count])[
+            effects = first.reported_effects(joint.coefficients(theta)[:, joint.size : joint.size + count])[
                 :, :_SUMMARISED_EFFECTS
             ]
         fixed = joint.basis.stretch(theta[:, : joint.size])[:, :_SUMMARISED_FIXED]
@@ -154,7 +156,8 @@ class RegressionTarget(ModelTarget):
 
     def report(self, theta: Floats) -> Floats:
         spans = zip(self.random.terms, self.random.effect_spans, strict=True)
-        effects = (term.reported_effects(theta[:, self.joint.effects][:, span]) for term, span in spans)
+        sampled = self.joint.coefficients(theta)[:, self.joint.effects]
+        effects = (term.reported_effects(sampled[:, span]) for term, span in spans)
         return self.recoding[0](np.column_stack([*self._plain(theta), *self._hyper(theta), *effects]))
 
     def locate(self, draws: Floats) -> Floats:
@@ -162,7 +165,7 @@ class RegressionTarget(ModelTarget):
         ends = np.cumsum([joint.size, len(joint.auxiliary.names), random.n_hyper])
         beta, aux, values, effects = np.hsplit(self.recoding[1](draws), ends)
         spans = zip(random.terms, random.effect_spans, strict=True)
-        return np.column_stack(
+        theta = np.column_stack(
             [
                 joint.basis.whiten(beta),
                 *(term.reported_effects(effects[:, span], inverse=True) for term, span in spans),
@@ -170,11 +173,13 @@ class RegressionTarget(ModelTarget):
                 *(term.unconstrain(own) for term, own in random.by_term(values)),
             ]
         )
+        return joint.with_slack(np.random.default_rng(0), theta)
 
     def log_jacobian(self, theta: Floats) -> Floats:
         terms = self.random.by_term(theta[:, self.joint.own.stop :])
-        return sum(
-            (term.log_jacobian(u) for term, u in terms), np.full(len(theta), -self.joint.basis.log_det)
+        of_terms = sum(term.log_jacobian(u) for term, u in terms)
+        return (
+            of_terms - self.joint.basis.log_det - self.joint.latent.log_slack(theta[:, self.joint.effects].T)
         )
 
     def _shift(self, beta: Floats) -> Floats | float:

@@ -51,8 +51,8 @@ def test_its_draws_stay_in_the_domain_of_the_link():
 
 def test_refusals():
     data = read("poisson80")
-    with pytest.raises(InputError, match="deterministic"):
-        tulpa("y ~ x", data, "poisson", "laplace", control=dict(seed=1))
+    with pytest.raises(InputError, match="no chains"):
+        tulpa("y ~ x", data, "poisson", "laplace", control=dict(n_iter=100))
     with pytest.raises(SamplerError, match="max_iter"):
         tulpa("y ~ x", data, "poisson", "laplace", control=dict(max_iter=1))
 
@@ -68,8 +68,14 @@ def test_refusals():
 )
 def test_auto_falls_back_only_if_nothing_asks_for_the_smc(mode, control, backend, reason, monkeypatch):
     monkeypatch.setattr(selection, "_LONGEST_SECONDS", 0)
-    fit = tulpa("y ~ x", read("poisson80"), "poisson", mode, control=control)
+    fit = tulpa("y ~ x", read("poisson80"), "poisson", mode, weights=1000, control=control)
     assert fit.backend == backend and reason in fit.selection_reason
+    assert backend == "smc" or fit.seed == 1
+
+
+def test_auto_stays_exact_where_the_approximation_fails_its_check(monkeypatch):
+    monkeypatch.setattr(selection, "_LONGEST_SECONDS", 0)
+    assert tulpa("y ~ x", read("separated"), "binomial").backend == "smc"
 
 
 def test_auto_builds_its_target_once(monkeypatch):
@@ -80,8 +86,9 @@ def test_auto_builds_its_target_once(monkeypatch):
     assert len(built) == 1
 
 
-def test_auto_spares_memory(monkeypatch):
-    monkeypatch.setattr(selection, "_MOST_DIMENSIONS", 5)
-    case = reference("exact")["cbpp"]
-    fit = tulpa(data=read(case["data"]), **case["call"])
+def test_auto_spares_memory_or_raises(monkeypatch):
+    monkeypatch.setattr(selection, "_MOST_GIGABYTES", 0)
+    fit = tulpa("Reaction ~ Days + (1 | Subject)", read("sleepstudy"))
     assert fit.backend == "laplace" and "memory" in fit.selection_reason
+    with pytest.raises(SamplerError, match="could not be shown to be close"):
+        tulpa("y ~ x", read("separated"), "binomial")

@@ -63,7 +63,7 @@ class HeldOut:
         return scores
 
     def _refitted(self, rest: RegressionModel, seed: int) -> tuple[Inference, Floats]:
-        inference = BACKENDS[self.backend].run(rest, refit_control(self.control, seed))
+        inference = BACKENDS[self.backend].run(rest, refit_control(self.control, seed), rest.target())
         return inference, self._averaged(rest, thinned(inference.sample, self.ndraws))
 
     def _averaged(self, rest: RegressionModel, draws: Floats) -> Floats:

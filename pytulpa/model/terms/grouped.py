@@ -38,6 +38,8 @@ class GroupedTerm:
     basis: Floats | None = None
     standardised: bool = False  # the priors are on the columns times `basis`, not on the raw ones
 
+    dense = False
+
     @property
     def label(self) -> str:
         return self.factor if len(self.predictors) > 1 else "".join([*self.predictors.values(), self.factor])
@@ -191,6 +193,9 @@ class GroupedTerm:
         first = self.width * np.arange(len(self.levels))[:, None]
         coefficient = np.tile(i * self.width + j, len(self.levels))
         return Structure((first + i).ravel(), (first + j).ravel(), coefficient, np.ones(len(coefficient)))
+
+    def constraints(self) -> Floats:
+        return np.empty((0, self.size))
 
     def priority(self) -> Ints:
         """Factors with more levels are further in."""

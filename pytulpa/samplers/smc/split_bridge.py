@@ -155,7 +155,9 @@ class _Bridge:
             own = (points.mode == number) / density.shares[number]
             u, core = frame.held_reference.core(points.held, frame.held_reference.log_density(points.held))
             ranks, count = scipy.special.erf(u / math.sqrt(2)), u.shape[1]
-            shapes = legvander(ranks, 8 if count < 3 else 4 if count < 7 else 2)[..., 1:].reshape(len(u), -1)
+            shapes = legvander(ranks, 8 if count < 3 else 4 if count < 7 else 2)[..., 1:].reshape(
+                len(u), -1 if count else 0
+            )
             first, second = np.triu_indices(count if count < 7 else 0, 1)
             columns += [
                 own * core - 1,

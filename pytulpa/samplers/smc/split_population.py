@@ -62,7 +62,7 @@ class SplitDensity:
             rng.choice(len(self.frames), count // 2, p=self.shares).repeat(2),
             np.empty((count, self.n_held)),
         )
-        for number, frame in enumerate(self.frames):
+        for number, frame in enumerate(self.frames if self.n_held else ()):
             held[modes == number] = frame.held_reference.sample(rng, int((modes == number).sum()))
         return modes, held
 

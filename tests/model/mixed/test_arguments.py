@@ -75,8 +75,6 @@ def test_a_new_group_draws_once_from_the_population():
         ("y ~ (1 | g)", {"re_prior": prior_exponential(), "sigma_re": 1}, "only one"),
         ("y ~ (1 | g)", {"sigma_re": [1, 2]}, "got 2"),
         ("y ~ (1 | g)", {"sigma_re": -1}, "above 0"),
-        ("f ~ (1 | g)", {"family": "multinomial"}, "fixed effects only"),
-        ("ordered(f) ~ (1 | g)", {"family": "ordinal"}, "fixed effects only"),
         ("y ~ (factor(x) | g)", {}, "above the limit of 20"),
         ("I(g^2 + x) ~ x + (1 | g)", {}, "reproduce the response exactly"),
     ],
@@ -87,5 +85,6 @@ def test_refusals(formula, arguments, words):
 
 
 def test_two_huge_factors_are_refused():
+    g, h, y = np.random.default_rng(0).integers(9000, size=(3, 150_000))
     with pytest.raises(InputError, match="above the limit of 5,000"):
-        tulpa("y ~ (1 | g) + (1 | h)", grouped(6000, 2, 1, crossed=5001))
+        tulpa("y ~ (1 | g) + (1 | h)", dict(y=y, g=g, h=h))

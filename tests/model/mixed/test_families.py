@@ -10,7 +10,7 @@ from tests.families.cases import NAMES, draw, named, oracle_log_density
 GROUPS, SIZE = 4, 5
 
 
-@pytest.mark.parametrize("name", [n for n in NAMES if not n.startswith("zi ")])
+@pytest.mark.parametrize("name", [n for n in NAMES if not (n.startswith("zi ") or named(n).categorical)])
 def test_evidence_of_a_random_intercept(name):
     case = draw(name, particles=1, n=GROUPS * SIZE, weighted=False)
     family, rows, offset = case.family, case.rows, case.eta[0, 0]
