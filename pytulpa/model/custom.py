@@ -11,7 +11,7 @@ import pandas as pd
 from pytulpa.arrays import Floats
 from pytulpa.criteria import LogLik, tulpa_loglik
 from pytulpa.errors import InputError, InputTypeError
-from pytulpa.model.base import Model, distinct_names, tabulate_priors
+from pytulpa.model.base import Model, ModelTarget, distinct_names, tabulate_priors
 from pytulpa.model.custom_checks import check_defined, check_gradient, check_repeatable
 from pytulpa.model.custom_parameters import Parameters
 from pytulpa.model.custom_target import CustomTarget
@@ -111,6 +111,12 @@ class CustomModel(Model):
 
     def fixed_log_prior(self, draws: Floats) -> Floats:
         return self.parameters.each(lambda free, x: free.prior.log_density(x), draws).sum(axis=1)
+
+    def fixed_log_prior_at(self, target: ModelTarget, theta: Floats) -> Floats:
+        """From the unconstrained values: a reported one may round to a bound, where a density is infinite."""
+        return self.parameters.each(lambda free, u: free.log_density(u) - free.log_slope(u), theta).sum(
+            axis=1
+        )
 
     def prior_table(self) -> pd.DataFrame:
         words = (" ".join(str(prior).split()) for prior in self.parameters.priors)

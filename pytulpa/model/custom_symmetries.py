@@ -1,4 +1,4 @@
-"""The labels that a custom likelihood cannot tell apart: the order of components, the signs of factors."""
+"""What a custom likelihood cannot tell apart: components' order, factors' signs, a product's factors."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -8,6 +8,7 @@ import numpy as np
 
 from pytulpa.arrays import Floats
 from pytulpa.model.custom_parameters import Parameters
+from pytulpa.samplers.kernels.slide import Product
 
 _MOST_CANDIDATES = 64  # sets of axes tried, for each length and kind
 
@@ -52,6 +53,34 @@ def find_symmetries(
                 Symmetry(parameters, axes, length, signs) for axes in _axis_sets(parameters, length)
             )
             found.extend(itertools.islice(filter(holds, candidates), 1))
+    return found
+
+
+def find_products(
+    parameters: Parameters, log_lik: Callable[[Floats], Floats], probes: Floats
+) -> list[Product]:
+    """Pairs of parameters that `log_lik` sees only through their product, summed over an axis of each."""
+    columns = {
+        name: index[0].astype(int)
+        for name, index in parameters.unpack(np.arange(probes.shape[1])[None]).items()
+    }
+    factors = [
+        (name, np.moveaxis(index, axis, 0).reshape(index.shape[axis], -1))
+        for name, index in columns.items()
+        for axis in range(index.ndim)
+    ] + [(name, index.reshape(1, -1)) for name, index in columns.items() if index.ndim == 1]
+    pairs = (
+        Product(left, right)
+        for (one, left), (other, right) in itertools.combinations(factors, 2)
+        if one != other and len(left) == len(right)
+    )
+    found, steps = [], np.full(len(probes), 0.3)
+    for product in itertools.islice(pairs, _MOST_CANDIDATES):
+        images = product.shifted(product.shifted(probes, 0, 0, steps)[0], 0, len(product.left) - 1, steps)[0]
+        before, after = np.split(log_lik(np.concatenate([probes, images])), 2)
+        telling = np.isfinite(before)
+        if telling.any() and np.allclose(after[telling], before[telling], 1e-6, 0):
+            found.append(product)
     return found
 
 

@@ -10,8 +10,9 @@ from pytulpa.errors import InputError
 from pytulpa.model.base import ModelTarget
 from pytulpa.model.custom_checks import check_defined
 from pytulpa.model.custom_parameters import Parameters
-from pytulpa.model.custom_symmetries import Symmetry, find_symmetries
+from pytulpa.model.custom_symmetries import Symmetry, find_products, find_symmetries
 from pytulpa.priors import Unconstrained
+from pytulpa.samplers.kernels.slide import Product
 
 Batched = Callable[[Floats], Floats]
 
@@ -34,6 +35,11 @@ class CustomTarget(ModelTarget):
     def relabellings(self) -> list[Symmetry]:
         probes = self.sample_prior(np.random.default_rng(0), _SYMMETRY_PROBES)
         return find_symmetries(self._parameters, self.log_lik, probes)
+
+    @functools.cached_property
+    def products(self) -> list[Product]:
+        probes = self.sample_prior(np.random.default_rng(0), _SYMMETRY_PROBES)
+        return find_products(self._parameters, self.log_lik, probes)
 
     def report(self, theta: Floats) -> Floats:
         return self._each(Unconstrained.constrain, theta)

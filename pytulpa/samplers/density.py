@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.samplers.frame import Frame
+from pytulpa.samplers.frame import AffineFrame, Frame
 from pytulpa.samplers.mixture import Mixture
+from pytulpa.samplers.shape import Shape
 from pytulpa.samplers.target import Target
 
 
@@ -60,6 +61,13 @@ class Density:
         z = self.frame.inverse(particles.theta)
         log_prior = self.target.log_prior(particles.theta) + self.frame.forward(z)[1]
         return Particles(z, particles.theta, log_prior, particles.log_lik)
+
+    def unframed(self, particles: Particles) -> tuple["Density", Particles]:
+        """This density, which must have no reference, and the same points, both in theta itself."""
+        if np.array_equal(particles.z, particles.theta):
+            return self, particles
+        plain = Density(self.target, AffineFrame(Shape.standard(self.target.dim)), self.temperature)
+        return plain, plain.adopt(particles)
 
     def log_posterior(self, particles: Particles) -> Floats:
         return particles.log_prior + self.temperature * particles.log_lik

@@ -1,5 +1,6 @@
 """Normalised proposal densities: normal components, each with a defensive share of heavier tails."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ _TAILS = ((0.10, 10.0, 1.1), (0.03, 2.0, 1.3))
 _CORE = 1 - sum(share for share, _, _ in _TAILS)
 _LAYERS = np.array([(_CORE, math.inf, 1.0), *_TAILS])
 _MOST_COMPONENTS = 8
+_UNDERFLOW = -500.0  # exp is many times slower where its result is not a normal number
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,7 @@ class Mixture:
         _, df, scale = _LAYERS[layer[wide]].T
         half = rng.standard_normal((pairs, dim))
         half[wide] *= (scale * np.sqrt(df / rng.chisquare(df)))[:, None]
-        draws = np.stack([half, -half], axis=1).reshape(-1, dim)
+        draws = np.stack([half, -half], axis=1).reshape(2 * pairs, dim)
         if len(self.shapes) == 1:
             return self.shapes[0].colour(draws[:count])
         component = np.searchsorted(np.cumsum(self.weights[:-1]), rng.random(pairs)).repeat(2)
@@ -50,37 +52,49 @@ class Mixture:
         return draws[:count]
 
     def log_density(self, z: Floats) -> Floats:
-        return _log_sum(np.concatenate([self._terms(k, z)[2] for k in range(len(self.shapes))]))
+        radii = np.array([_radius(shape.whiten(z)) for shape in self.shapes])
+        return _log_sum(np.concatenate(self._terms(radii)))
 
     def score(self, z: Floats) -> Floats:
-        parts = [self._terms(k, z) for k in range(len(self.shapes))]
-        total = _log_sum(np.concatenate([terms for _, _, terms in parts]))
+        whitened = [shape.whiten(z) for shape in self.shapes]
+        radii = np.array([_radius(u) for u in whitened])
+        terms = self._terms(radii)
+        shares = np.exp(terms - _log_sum(np.concatenate(terms)))
+        pulls = shares[0] + sum(
+            part * (df + z.shape[1]) / (df * scale**2 + radii)
+            for part, (_, df, scale) in zip(shares[1:], _TAILS, strict=True)
+        )
         score = np.zeros_like(z)
-        for shape, (u, radius, terms) in zip(self.shapes, parts, strict=True):
-            share = np.exp(terms - total)
-            pull = share[0] + sum(
-                part * (df + z.shape[1]) / (df * scale**2 + radius)
-                for part, (_, df, scale) in zip(share[1:], _TAILS, strict=True)
-            )
+        for shape, u, pull in zip(self.shapes, whitened, pulls, strict=True):
             score -= shape.push_forward(u * pull[:, None])
         return score
 
     def core(self, z: Floats, log_density: Floats) -> tuple[Floats, Floats]:
         """Standardise `z` by the first component, and give its normal density over the mixture's."""
-        u, _, terms = self._terms(0, z)
-        return u, np.exp(terms[0] - log_density) / (_CORE * self.weights[0])
+        u = self.shapes[0].whiten(z)
+        return u, np.exp(self._heights[0, 0] - _radius(u) / 2 - log_density) / (_CORE * self.weights[0])
 
-    def _terms(self, number: int, z: Floats) -> tuple[Floats, Floats, Floats]:
-        shape, dim = self.shapes[number], z.shape[1]
-        u = shape.whiten(z)
-        radius = np.einsum("ij,ij->i", u, u)
-        terms = np.empty((len(_LAYERS), len(z)))
-        terms[0] = math.log(_CORE) - (dim * math.log(2 * math.pi) + radius) / 2
-        for row, (share, df, scale) in enumerate(_TAILS, 1):
+    @functools.cached_property
+    def _heights(self) -> Floats:
+        """The log of each weighted layer's density at its centre, (layers, components, 1)."""
+        dim = len(self.shapes[0].mean)
+        layers = [math.log(_CORE) - dim / 2 * math.log(2 * math.pi)]
+        for share, df, scale in _TAILS:
             constant = math.lgamma((df + dim) / 2) - math.lgamma(df / 2)
-            constant += math.log(share) - dim / 2 * math.log(df * math.pi * scale**2)
-            terms[row] = constant - (df + dim) / 2 * np.log(1 + radius / (df * scale**2))
-        return u, radius, terms + (math.log(self.weights[number]) - shape.log_det)
+            layers.append(constant + math.log(share) - dim / 2 * math.log(df * math.pi * scale**2))
+        return np.add.outer(layers, np.log(self.weights) - [shape.log_det for shape in self.shapes])[
+            ..., None
+        ]
+
+    def _terms(self, radii: Floats) -> Floats:
+        """The weighted log densities, (layers, components, points), at these squared distances."""
+        dim = len(self.shapes[0].mean)
+        tails = [(df + dim) / 2 * np.log(1 + radii / (df * scale**2)) for _, df, scale in _TAILS]
+        return self._heights - np.array([radii / 2, *tails])
+
+
+def _radius(u: Floats) -> Floats:
+    return np.einsum("ij,ij->i", u, u)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +122,7 @@ Proposal = Mixture | SplitProposal
 
 def _log_sum(terms: Floats) -> Floats:
     top = terms.max(axis=0)
-    return top + np.log(np.exp(terms - top).sum(axis=0))
+    return top + np.log(np.exp(np.maximum(terms - top, _UNDERFLOW)).sum(axis=0))
 
 
 def fit_mixture(rng: np.random.Generator, points: Floats, weights: Floats, several: bool) -> Mixture:
@@ -137,23 +151,25 @@ def _fewest_points(dim: int) -> int:
 
 def _memberships(rng: np.random.Generator, u: Floats, weights: Floats, number: int, count: float) -> Floats:
     """Run EM for normal components from k-means++ centres, and give memberships (components, points)."""
+    dim, columns = u.shape[1], np.ascontiguousarray(u.T)  # numpy is slow along a short last axis
     distances, chance = [], weights
     for _ in range(number):
         centre = u[min(np.searchsorted(np.cumsum(chance), rng.random() * chance.sum()), len(u) - 1)]
-        distances.append(((u - centre) ** 2).sum(axis=1))
-        chance = weights * np.minimum(np.min(distances, axis=0), 4 * u.shape[1])
+        distances.append(((columns - centre[:, None]) ** 2).sum(axis=0))
+        chance = weights * np.minimum(np.min(distances, axis=0), 4 * dim)
     member = (np.argmin(distances, axis=0) == np.arange(number)[:, None]).astype(float)
     for _ in range(12):
         mass = member * weights
-        mass = mass[mass.sum(axis=1) * count > u.shape[1] + 1]
+        mass = mass[mass.sum(axis=1) * count > dim + 1]
         share = mass.sum(axis=1)
         mass /= share[:, None]
-        centred = u - (mass @ u)[:, None]
-        covariance = (centred * mass[..., None]).transpose(0, 2, 1) @ centred
-        ridge = 1e-3 * np.einsum("kii->k", covariance) / u.shape[1] + 1e-12
-        root = np.linalg.cholesky(covariance + ridge[:, None, None] * np.eye(u.shape[1]))
-        white = centred @ np.linalg.inv(root).transpose(0, 2, 1)
+        centred = columns - (mass @ u)[..., None]
+        covariance = (centred * mass[:, None]) @ centred.transpose(0, 2, 1)
+        ridge = 1e-3 * np.einsum("kii->k", covariance) / dim + 1e-12
+        root = np.linalg.cholesky(covariance + ridge[:, None, None] * np.eye(dim))
+        white = np.linalg.inv(root) @ centred
         height = np.log(share) - np.log(np.einsum("kii->ki", root)).sum(axis=1)
-        terms = height[:, None] - np.einsum("kij,kij->ki", white, white) / 2
-        member = np.exp(terms - _log_sum(terms))
+        terms = height[:, None] - np.einsum("kji,kji->ki", white, white) / 2
+        member = np.exp(np.maximum(terms - terms.max(axis=0), _UNDERFLOW))
+        member /= member.sum(axis=0)
     return member

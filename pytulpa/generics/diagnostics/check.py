@@ -11,13 +11,12 @@ from pytulpa.inference.chains import ChainInference
 from pytulpa.inference.laplace import LaplaceInference
 from pytulpa.inference.metropolis import MetropolisResult
 from pytulpa.inference.smc import SmcInference
-
-_EVIDENCE_ERROR = 0.3  # nats
+from pytulpa.samplers.smc.limits import LEAST_ESS, MOST_EVIDENCE_ERROR
 
 
 @generic
 def check_diagnostics(
-    fit: Any, rhat_threshold: float = 1.01, ess_threshold: float = 400, quiet: bool = False
+    fit: Any, rhat_threshold: float = 1.01, ess_threshold: float = LEAST_ESS, quiet: bool = False
 ) -> bool:
     """Say whether a fit passes its mode's checks, and print any that fail, as R's ``check_diagnostics``.
 
@@ -28,7 +27,8 @@ def check_diagnostics(
         The largest R-hat allowed for chains, which must also have no divergences.
     ess_threshold : float
         The least bulk and tail ESS for chains. The SMC's means must be as precise as those of that many
-        independent draws, and its log evidence good to 0.3. Laplace is judged by its Pareto k.
+        independent draws, and its log evidence good to 0.3. With 1,000 particles or more, it raises
+        rather than return a fit that fails these. Laplace is judged by its Pareto k.
     quiet : bool
         Print nothing.
 
@@ -46,7 +46,7 @@ def check_diagnostics(
 def _(
     fit: FitData | MetropolisResult,
     rhat_threshold: float = 1.01,
-    ess_threshold: float = 400,
+    ess_threshold: float = LEAST_ESS,
     quiet: bool = False,
 ) -> bool:
     rhat = check_between("rhat_threshold", rhat_threshold, 0)
@@ -88,6 +88,6 @@ def _of_particles(inference: SmcInference, ess: float) -> list[str]:
     problems, worst = [], float(inference.mean_mcse.max())
     if worst * math.sqrt(max(ess, 0)) > 1:
         problems.append(f"A mean is only as precise as that of {worst**-2:.0f} draws, below {ess:g}.")
-    if inference.log_evidence_mcse > _EVIDENCE_ERROR:
+    if inference.log_evidence_mcse > MOST_EVIDENCE_ERROR:
         problems.append(f"The log evidence has a Monte Carlo error of {inference.log_evidence_mcse:.2g}.")
     return [f"{problem} Raise `n_particles`." for problem in problems]

@@ -23,8 +23,10 @@ class Symmetric(Protocol):
 
 def relabel(rng: np.random.Generator, density: Density, particles: Particles) -> Particles:
     """The usual decision follows each, so priors that tell the labels apart are respected."""
-    if isinstance(density.target, Symmetric):
-        for relabelling in density.target.relabellings:
-            images = density.evaluate(relabelling(rng, particles.z))
-            particles = metropolis(rng, density, particles, images).particles
-    return particles
+    if not (isinstance(density.target, Symmetric) and density.target.relabellings):
+        return particles
+    plain, particles = density.unframed(particles)
+    for relabelling in density.target.relabellings:
+        images = plain.evaluate(relabelling(rng, particles.z))
+        particles = metropolis(rng, plain, particles, images).particles
+    return particles if plain is density else density.adopt(particles)

@@ -3,13 +3,15 @@
 import math
 from dataclasses import dataclass
 
+from pytulpa.samplers.smc.limits import excess
 from pytulpa.samplers.smc.population import Population
 from pytulpa.samplers.smc.record import Statistic, Tabulation
 
+SMALLEST_POPULATION = 250  # fewer could not measure their own error
 _SECONDS = 0.6  # worth spending, for each 1,000 particles, on precision beyond the least that is vouched for
 _MOST_STORED = 4e7  # coordinates of pooled points
-# The largest errors vouched for with 1,000 particles: in nats, and in posterior SDs.
-_EVIDENCE_LIMIT, _MEAN_LIMIT = 0.6, 0.12
+_FAR_SHORT = 2.0  # times a goal, beyond which affordable rounds may pass the usual bound on moves
+_MARGIN = 1.1  # on a mean's error, for what the choice of draws adds to it
 
 
 @dataclass(frozen=True)
@@ -26,16 +28,28 @@ class Effort:
 
     population: Population
     affordable: int
+    n_draws: int
 
     @classmethod
-    def plan(cls, population: Population, passes_a_round: float, at_least: int) -> "Effort":
+    def plan(cls, population: Population, request: Request, passes_a_round: float, at_least: int) -> "Effort":
         target = population.density.target
         seconds = 1000 * passes_a_round * (target.cost + 1.5e-6 + 1e-7 * target.dim)
-        return cls(population, max(int(_SECONDS / seconds), at_least))
+        return cls(population, max(int(_SECONDS / seconds), at_least), request.n_draws)
+
+    def excess(self, table: Tabulation, evidence_error: float) -> float:
+        """The largest ratio of an error to its limit. The fewest particles give more than was asked for."""
+        asked = max(self.n_draws, SMALLEST_POPULATION)
+        return excess(_MARGIN * table.worst_mean_error, evidence_error, asked)
 
     def vouched(self, table: Tabulation, evidence_error: float) -> bool:
-        slack = math.sqrt(max(1000 / self.population.size, 1))
-        return evidence_error < _EVIDENCE_LIMIT * slack and table.worst_mean_error < _MEAN_LIMIT * slack
+        return self.excess(table, evidence_error) < 1
+
+    def overtime(self, done: int) -> int:
+        """Rounds to add, beyond the usual bound on moves, to a record that cannot yet be vouched for."""
+        return max(min((done + 1) // 2, self.population.mover.reserve, self._room(done)), 0)
+
+    def _room(self, done: int) -> int:
+        return max(int(_MOST_STORED / self.population.particles.z.size), 3) - done
 
     def more_rounds(self, done: int, table: Tabulation, evidence_error: float, unfit: bool = False) -> int:
         """How many rounds to add before looking again. `unfit` asks for more whatever the errors are."""
@@ -45,7 +59,9 @@ class Effort:
         if not shortfall < 1:
             needed = math.ceil(done * min(1.1 * shortfall**2, 3)) if math.isfinite(shortfall) else 2 * done
             wanted = min(needed, self.affordable) - done
+        left = (
+            max(min(wanted, mover.reserve), mover.moves_left) if shortfall > _FAR_SHORT else mover.moves_left
+        )
         if unfit or not self.vouched(table, evidence_error):
             wanted = max(wanted, (done + 1) // 2)
-        room = max(int(_MOST_STORED / population.particles.z.size), 3) - done
-        return max(min(wanted, mover.moves_left, room), mover.least - len(mover.tally), 0)
+        return max(min(wanted, left, self._room(done)), mover.least - len(mover.tally), 0)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,12 +11,14 @@ import pandas as pd
 
 from pytulpa.errors import SamplerError
 from pytulpa.progress import Progress
-from pytulpa.samplers.density import Density
+from pytulpa.samplers.density import Density, Particles, concatenate
 from pytulpa.samplers.frame import AffineFrame, Frame
 from pytulpa.samplers.shape import Shape
 from pytulpa.samplers.smc.control import SmcControl
-from pytulpa.samplers.smc.effort import Request
+from pytulpa.samplers.smc.effort import SMALLEST_POPULATION, Request
+from pytulpa.samplers.smc.gaps import prior_finds_gaps
 from pytulpa.samplers.smc.importance import Proposals, record_by_importance
+from pytulpa.samplers.smc.limits import excess
 from pytulpa.samplers.smc.mover import Mover
 from pytulpa.samplers.smc.population import Population, Unvouched
 from pytulpa.samplers.smc.record import Record, Statistic
@@ -26,12 +29,12 @@ from pytulpa.samplers.split_frame import SplitFrame
 from pytulpa.samplers.target import Target
 from pytulpa.threads import thread_pool
 
-_SMALLEST_POPULATION = 250  # fewer could not measure their own error
-_DEFAULT_MOST_MOVES = 50
-_POOR_REFERENCE = 0.25  # the effective share of its draws
+_USUAL_MOVES, _MOST_MOVES = 50, 400  # in a stage, unless `smc_max_moves` is given
+_MOST_GROWTH, _SAFETY = 8, 1.3  # of the population for a second attempt, and over what its errors call for
+_POOR_REFERENCE, _CLOSE_REFERENCE = 0.25, 0.9  # effective shares of its draws
 _MOST_COST = 2e-4  # seconds a particle, beyond which tempering from the prior would take many minutes
 _NEAR_THE_PRIOR = 1e-6
-_ATTEMPTS = ((1, 1), (2, 8))  # multiples of the population and of the default bound on moves
+_MOST_BATCHES, _SECONDS_FOR_BATCHES = 200, 1.0  # of prior draws, in search of possible points
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,21 +48,38 @@ def run_smc(
 ) -> SmcRun:
     """Sample prior x likelihood^t for each of the rising `stops`, estimating the mean of `statistic` too."""
     rng, request = np.random.default_rng(control.seed), Request(control.n_particles, statistic)
+    size, growth = max(control.n_particles + control.n_particles % 2, SMALLEST_POPULATION), 1
+    bounds = [control.smc_max_moves or max(n, control.smc_min_moves) for n in (_USUAL_MOVES, _MOST_MOVES)]
     with thread_pool(control.n_threads), np.errstate(all="ignore"), Progress("SMC") as progress:
-        for more_particles, more_moves in _ATTEMPTS:
-            size = max(control.n_particles + control.n_particles % 2, _SMALLEST_POPULATION) * more_particles
-            most = control.smc_max_moves or max(_DEFAULT_MOST_MOVES * more_moves, control.smc_min_moves)
+        for usual in bounds:
+            size *= growth
             try:
                 if isinstance(target.frame(stops[0]), SplitFrame):
-                    return SmcRun(*run_split(rng, target, stops, size, most, control, request, progress))
-                return _Attempt(target, stops, control, progress).run(rng, size, most, request)
+                    run = SmcRun(*run_split(rng, target, stops, size, usual, control, request, progress))
+                else:
+                    run = _Attempt(target, stops, control, progress).run(
+                        rng, size, usual, bounds[-1], request
+                    )
+                _check_draws(run.records[-1])
+                return run
             except Unvouched as failure:
-                reason = str(failure)
+                # Errors too large for any affordable population may yet yield to the longer moves.
+                reason, needed = str(failure), _SAFETY * failure.excess**2
+                growth = math.ceil(needed) if 2 < needed <= _MOST_GROWTH else 2
     fix = "Raise or omit `smc_max_moves`" if control.smc_max_moves else "Raise `n_particles`"
     raise SamplerError(
-        f"The SMC cannot vouch for its answer, even with {size:,} particles and up to {most} moves a stage: "
-        f"{reason}. {fix} in `control`, or give tighter priors to parameters that the data barely identify."
+        f"The SMC cannot vouch for its answer, even with {size:,} particles and up to {bounds[-1]} moves a "
+        f"stage: {reason}. {fix} in `control`, or give tighter priors to parameters that the data barely "
+        f"identify.{'' if target.has_gradient else ' A `gradient` would make the moves far better.'}"
     )
+
+
+def _check_draws(record: Record) -> None:
+    """Choosing draws adds to the pool's errors. Fewer than the default cannot be held to its limits."""
+    count = len(record.theta)
+    ratio = excess(record.summary_mcse.max(), record.log_evidence.mcse, count)
+    if ratio > 1 and count >= SmcControl.n_particles:
+        raise Unvouched(f"its draws' errors stayed at {ratio:.2g} times their limit", ratio)
 
 
 @dataclass
@@ -70,13 +90,16 @@ class _Attempt:
     progress: Progress
     population: Population | None = None
 
-    def run(self, rng: np.random.Generator, size: int, most_moves: int, request: Request) -> SmcRun:
-        mover = Mover(rng, self.control.smc_min_moves, most_moves, self._tick)
+    def run(self, rng: np.random.Generator, size: int, usual: int, most: int, request: Request) -> SmcRun:
+        mover = Mover(rng, self.control.smc_min_moves, usual, most, self._tick)
         population, proposals = self._start(mover, size)
         records = []
         for stop in self.stops:
             if population.density.temperature < stop:
                 temper(population, stop, self.control.ess_threshold)
+            frame = population.density.frame
+            if not population.framed:
+                population.noncentre()
             if proposals is None:
                 proposals = self._first_proposals(population)
             record = record_by_importance(population, proposals, request)
@@ -86,6 +109,7 @@ class _Attempt:
                 mover.begin_stage()
             records.append(record or record_by_trajectories(population, request))
             population.end_stage()
+            population.reframe(frame)
             proposals = None
         return SmcRun(tuple(records), pd.DataFrame([dataclasses.asdict(s) for s in population.stages]))
 
@@ -101,22 +125,41 @@ class _Attempt:
         if frame is None:
             return self._from_the_prior(AffineFrame(Shape.standard(target.dim)), mover, size, False), None
         reference = frame.reference(target.dim)
-        population = self._populate(Density(target, frame, first), reference.sample(mover.rng, size), mover)
+        density = Density(target, frame, first)
+        population = self._populate(density, density.evaluate(reference.sample(mover.rng, size)), mover)
         proposals = Proposals(reference)
         proposals.add(population, population.particles, reference.log_density(population.particles.z))
         # A bridge from a poor reference finds only the mass that joins on to it. The prior reaches all.
-        if proposals.efficiency < _POOR_REFERENCE and target.may_hide_mass and target.cost < _MOST_COST:
+        doubtful = (
+            proposals.efficiency < _CLOSE_REFERENCE and target.may_hide_mass and target.cost < _MOST_COST
+        )
+        if doubtful and (
+            proposals.efficiency < _POOR_REFERENCE
+            or prior_finds_gaps(population, reference, proposals.log_weights)
+        ):
             with contextlib.suppress(Unvouched):
                 return self._from_the_prior(target.frame(_NEAR_THE_PRIOR * first) or frame, mover, size), None
         leave_reference(population, reference, self.control.ess_threshold)
         return population, proposals
 
     def _from_the_prior(self, frame: Frame, mover: Mover, size: int, framed: bool = True) -> Population:
-        z = frame.inverse(self.target.sample_prior(mover.rng, size))
-        return self._populate(Density(self.target, frame, 0.0), z, mover, framed)
+        """Where the data rule out most of the prior, draw again in place of the impossible points."""
+        density, batches = Density(self.target, frame, 0.0), 1
 
-    def _populate(self, density: Density, z: np.ndarray, mover: Mover, framed: bool = True) -> Population:
-        particles = density.evaluate(z)
+        def draw() -> Particles:
+            return density.evaluate(frame.inverse(self.target.sample_prior(mover.rng, size)))
+
+        particles, most = draw(), min(_MOST_BATCHES, _SECONDS_FOR_BATCHES / (size * self.target.cost))
+        while np.isfinite(particles.log_prior).sum() < size / 4 and batches < most:
+            both, batches = concatenate([particles, draw()]), batches + 1
+            particles = both.take(np.argsort(np.isinf(both.log_prior), kind="stable")[:size])
+        population = self._populate(density, particles, mover, framed)
+        population.log_evidence = -math.log(batches)
+        return population
+
+    def _populate(
+        self, density: Density, particles: Particles, mover: Mover, framed: bool = True
+    ) -> Population:
         possible = int(np.isfinite(particles.log_prior).sum())
         if possible < 10:
             raise Unvouched(f"only {possible} of its starting points gave the data a positive density")

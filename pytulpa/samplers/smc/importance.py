@@ -1,5 +1,6 @@
 """Recording by independence moves, whose proposals are also an importance sample."""
 
+import dataclasses
 import math
 from dataclasses import dataclass, field
 
@@ -11,6 +12,7 @@ from pytulpa.samplers.density import Particles, concatenate
 from pytulpa.samplers.frame import MANY_DIMENSIONS, AffineFrame
 from pytulpa.samplers.mixture import Mixture, fit_mixture
 from pytulpa.samplers.smc.effort import Effort, Request
+from pytulpa.samplers.smc.gaps import Witnesses, patch
 from pytulpa.samplers.smc.pool import Pool
 from pytulpa.samplers.smc.population import Population
 from pytulpa.samplers.smc.record import Estimate, Record, Tabulation
@@ -21,6 +23,8 @@ from pytulpa.samplers.weights import effective_share, normalise
 _GOOD, _HOPELESS, _USABLE = 0.75, 0.02, 0.15
 _ALL_BUT_NORMAL, _NEAR_NORMAL, _RIVALS_TRAJECTORIES = 0.95, 0.7, 0.4
 _EXPLORING_MOVES, _MOST_REFITS = 3, 10
+_MOST_PATCHES, _PATCH_SHARE = 5, 0.15
+_HEAVIEST, _HIGHEST = 9, 0.2  # draws, and a share of the mass
 _MOST_MISSED = 0.004
 _PRECISE_WITHOUT_GRADIENTS = 0.008
 _MOST_SQUARES = 32
@@ -62,7 +66,7 @@ def record_by_importance(population: Population, proposals: Proposals, request: 
     """Record from the proposals, or give None if they cannot be trusted to cover the density."""
     mover, defence = population.mover, proposals.mixture
     proposals.extend(population, 1)
-    effort = Effort.plan(population, 1, at_least=6)
+    effort = Effort.plan(population, request, 1, at_least=6)
     # Proposals cannot show mass that they never reach, but local moves can find it.
     cheap = effort.affordable > 20
     stein, use_stein = SteinControls(population.density), False
@@ -78,7 +82,11 @@ def record_by_importance(population: Population, proposals: Proposals, request: 
     )
     if proposals.efficiency < (_RIVALS_TRAJECTORIES if outclassed else _USABLE):
         return None
-    fitted_at = len(proposals.points)
+    witnesses = None
+    if population.history or (explore and cheap):
+        witnesses = Witnesses.gather(population, proposals.mixture)
+    unpatched, proposals = proposals, _patched(population, proposals, witnesses)
+    fitted_at, has_patches = len(proposals.points), proposals is not unpatched
     precise = _PRECISE_WITHOUT_GRADIENTS * (1 if cheap or proposals.efficiency < _ALL_BUT_NORMAL else 4)
     most_ties = _MOST_TIES if population.density.temperature == 1 else _MOST_TEMPERED_TIES
     proposals.extend(population, min(max(2 - len(proposals.points), 0), mover.moves_left))
@@ -98,15 +106,41 @@ def record_by_importance(population: Population, proposals: Proposals, request: 
         del table
         if more > 4 and 4 * fitted_at <= done < effort.affordable / 2:
             fitted_at, before = done, proposals
-            proposals = _improved(population, proposals, defence, explore, 1)
+            # A refit would follow the mass, and so lose the patches.
+            refitted = _improved(population, proposals, defence, explore, 0 if has_patches else 1)
+            proposals = _patched(population, refitted, witnesses)
+            has_patches = has_patches or proposals is not refitted
             if proposals is not before:
                 stein = SteinControls(population.density)
-        proposals.extend(population, min(more, mover.moves_left))
+        proposals.extend(population, min(more, mover.reserve))
     # Where trajectories are cheap, they are better than any importance sample of infinite variance.
     worst_tail = 0.5 if cheap and stein.available else 0.7
     if not (effort.vouched(table, evidence.mcse) and _covers(population, proposals, evidence, worst_tail)):
         return None
-    return table.record(population.rng, population.density.temperature, evidence, request.n_draws)
+    record = table.record(population.rng, population.density.temperature, evidence, request.n_draws)
+    if witnesses is None:
+        return record
+    # What no draw reached is missing from the estimates, and from their errors.
+    mass, pull = witnesses.beyond(population.density, proposals.mixture, _out_of_reach(proposals))
+    return dataclasses.replace(
+        record,
+        log_evidence=Estimate(evidence.value, math.hypot(evidence.mcse, mass)),
+        mean_log_lik=Estimate(record.mean_log_lik.value, math.hypot(record.mean_log_lik.mcse, pull)),
+        draws_log_lik_mcse=math.hypot(record.draws_log_lik_mcse, pull),
+    )
+
+
+def _patched(population: Population, proposals: Proposals, witnesses: Witnesses | None) -> Proposals:
+    """Give the proposal's gaps components of their own, with shares far above their mass."""
+    for _ in range(min(_MOST_PATCHES, population.mover.moves_left // 4)):
+        if witnesses is None or proposals.efficiency == 0:
+            break
+        draws = concatenate(proposals.points)
+        extra = patch(population, witnesses, proposals.mixture, draws, proposals.log_weights)
+        if extra is None:
+            break
+        proposals = Proposals(proposals.mixture.blend(extra, _PATCH_SHARE), fitted=True).extend(population, 1)
+    return proposals
 
 
 def _many_straight_dimensions(population: Population) -> bool:
@@ -195,11 +229,24 @@ def _heavy_tailed(proposals: Proposals) -> bool:
     return bool(weights.max() * len(weights) > 8) and pareto_k(proposals.log_weights) > 0.5
 
 
+def _narrows(population: Population, proposals: Proposals) -> bool:
+    """Whether a heavy tail of weights lies where the density is highest, as it does in a funnel's neck."""
+    if not _heavy_tailed(proposals):
+        return False
+    heights = proposals.log_weights + np.concatenate(proposals.log_densities)
+    heaviest = np.median(heights[np.argsort(proposals.log_weights)[-_HEAVIEST:]])
+    return bool(normalise(proposals.log_weights)[0] @ (heights > heaviest) < _HIGHEST)
+
+
 def _missed_share(population: Population, proposals: Proposals) -> float:
     """The share of the particles that sit where the weight is higher than at any proposal."""
     particles = population.particles
     at_particles = population.density.log_posterior(particles) - proposals.mixture.log_density(particles.z)
-    return float((at_particles > proposals.log_weights.max() + 0.2).mean())
+    return float((at_particles > _out_of_reach(proposals)).mean())
+
+
+def _out_of_reach(proposals: Proposals) -> float:
+    return float(proposals.log_weights.max()) + 0.2
 
 
 def _covers(population: Population, proposals: Proposals, evidence: Estimate, worst_tail: float) -> bool:
@@ -207,7 +254,9 @@ def _covers(population: Population, proposals: Proposals, evidence: Estimate, wo
     efficiency = proposals.efficiency
     if efficiency < _USABLE or (efficiency < 0.5 and pareto_k(proposals.log_weights) > worst_tail):
         return False
+    if _narrows(population, proposals):
+        return False
     if _missed_share(population, proposals) > max(_MOST_MISSED, evidence.mcse):
         return False
-    doubt = math.sqrt(population.lineage.evidence_variance + evidence.mcse**2)
+    doubt = math.hypot(population.path.mcse, evidence.mcse)
     return population.log_evidence - evidence.value < 5 * doubt + 0.1

@@ -13,6 +13,7 @@ from pytulpa.samplers.kernels.conditional import Block, conditional_step, quadra
 from pytulpa.samplers.kernels.hamiltonian import hamiltonian_step, rough_force_serves
 from pytulpa.samplers.kernels.independence import independence_step, switch_step
 from pytulpa.samplers.kernels.random_walk import random_walk_step
+from pytulpa.samplers.kernels.slide import Factored, slide_step
 from pytulpa.samplers.mixture import Proposal
 from pytulpa.samplers.shape import Shape
 from pytulpa.samplers.smc.metric import confined
@@ -42,8 +43,11 @@ class Tally:
 class Mover:
     """Applies kernels, and carries their step size from one move and stage to the next."""
 
-    def __init__(self, rng: np.random.Generator, least: int, most: int, tick: Callable[[], None]) -> None:
-        self.rng, self.least, self.most, self._tick = rng, least, most, tick
+    def __init__(
+        self, rng: np.random.Generator, least: int, usual: int, most: int, tick: Callable[[], None]
+    ) -> None:
+        """A stage makes more than the `usual` moves only where its answer could not otherwise be trusted."""
+        self.rng, self.least, self.usual, self.most, self._tick = rng, least, usual, most, tick
         self.tally = Tally()
         self._step_size: float | None = None
         self._path = _PATH
@@ -54,6 +58,10 @@ class Mover:
 
     @property
     def moves_left(self) -> int:
+        return max(self.usual - len(self.tally), 0)
+
+    @property
+    def reserve(self) -> int:
         return self.most - len(self.tally)
 
     def begin_stage(self) -> None:
@@ -68,8 +76,14 @@ class Mover:
         """One local move: a sweep through the normal blocks, if in use, and a step in the rest."""
         rates: dict[str, float] = {}
         rest = np.ones(density.target.dim, dtype=bool)
+        if isinstance(density.target, Factored) and density.target.products:
+            plain, particles = density.unframed(particles)
+            particles, rates["slide"] = slide_step(self.rng, plain, particles, density.target.products)
+            particles = particles if plain is density else density.adopt(particles)
         if self._blocks:
-            particles, rates["conditional"] = self._sweep(density, particles)
+            plain, particles = density.unframed(particles)
+            particles, rates["conditional"] = self._sweep(plain, particles)
+            particles = particles if plain is density else density.adopt(particles)
             rest[np.concatenate([block.columns for block in self._blocks])] = False
             metric = confined(metric, rest)
         if rest.any():
@@ -149,35 +163,47 @@ class Mover:
         metric: Shape,
         fit_proposal: Callable[[], Proposal],
         thorough: bool,
-    ) -> tuple[Particles, float]:
-        """Move until the particles forget where they were. Also give the next weights' remaining memory."""
+    ) -> tuple[Particles, float, list[Floats]]:
+        """Move until the particles forget where they were.
+
+        Also give the next weights' remaining memory, and the log-likelihoods after each round of moves.
+        """
         start, height = metric.whiten(particles.z), _ranks(density.pending(particles))
         proposal = fit_proposal() if self._stages_without_jumps == 0 else None
         self._stages_without_jumps = max(self._stages_without_jumps - 1, 0)
-        memory, history = 1.0, [1.0]
+        memories, history, trail, enough = [1.0], [1.0], [], None
         most_memory = _THOROUGHLY_DECORRELATED if thorough else _DECORRELATED
-        while self.moves_left > 0:
+        while self.moves_left > 0 or (thorough and self.reserve > self.usual and _fading(memories)):
             rate = 0.0
             if proposal is not None:
                 particles = self.jump(density, particles, proposal)[0].particles
                 rate = self.tally.acceptance[-1]
                 if rate < 0.08:
                     proposal, self._stages_without_jumps = None, 3
-            if (rate < 0.4 or len(history) > 4) and self.moves_left > 0:
+            if (rate < 0.4 or len(history) > 4) and (self.reserve if thorough else self.moves_left) > 0:
                 particles = self.walk(density, particles, metric)
-            memory = _correlation(height, _ranks(density.pending(particles)))
+            trail.append(particles.log_lik)
+            memories.append(_correlation(height, _ranks(density.pending(particles))))
             history.append(_correlation(start, metric.whiten(particles.z)))
             # Separate modes and long ridges keep some memory of position however long the particles move.
             stalled = len(history) > 2 and history[-1] > 0.93 * history[-2]
-            forgotten = memory < most_memory and (history[-1] < _DECORRELATED or stalled)
-            if forgotten and len(self.tally) >= self.least:
+            forgotten = memories[-1] < most_memory and (history[-1] < _DECORRELATED or stalled)
+            # A memory too faint to measure still adds up over many stages, and twice the moves square it.
+            if forgotten and enough is None:
+                enough = len(trail) * (2 if thorough else 1)
+            if enough is not None and len(trail) >= enough and len(self.tally) >= self.least:
                 break
-        return particles, memory
+        return particles, memories[-1], trail
 
     def _count(self, rates: dict[str, float]) -> None:
         self.tally.kernels.update(dict.fromkeys(rates))
         self.tally.acceptance.append(sum(rates.values()) / len(rates))
         self._tick()
+
+
+def _fading(memories: list[float]) -> bool:
+    """Whether more moves would pay. Separate modes keep some memory however long the particles move."""
+    return _THOROUGHLY_DECORRELATED < memories[-1] < 0.95 * memories[len(memories) // 2]
 
 
 def _ranks(values: Floats) -> Floats:

@@ -1,22 +1,32 @@
 """The state of one run, and its stage: reweight, resample, move."""
 
+import dataclasses
 import math
 import sys
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.samplers.density import Density, Particles
+from pytulpa.samplers.frame import Frame
+from pytulpa.samplers.kernels.relabel import relabel
 from pytulpa.samplers.mixture import Mixture, Proposal, SplitProposal, fit_mixture
 from pytulpa.samplers.shape import Shape, fit_shape
+from pytulpa.samplers.smc.funnels import enter_necks, noncentred
 from pytulpa.samplers.smc.lineage import Lineage
 from pytulpa.samplers.smc.metric import FOLDS, fit_folded
 from pytulpa.samplers.smc.mover import Mover
+from pytulpa.samplers.smc.pool import Pool, pool_means
+from pytulpa.samplers.smc.record import Estimate
 from pytulpa.samplers.weights import normalise, systematic
 
 _MOST_STAGES = 2000
 _SAFE_TO_FIT, _EASY_TO_COVER = 6, 20  # dimensions
+_REMEMBERED_STAGES, _MOST_REMEMBERED = 10, 100  # the second in dimensions, beyond which no proposal fits
+_CLEAR_DRIFT = 3.0  # standard errors
 _STUCK = 0.8  # the next weights' rank correlation across all of a stage's moves
 
 
@@ -54,18 +64,57 @@ class Population:
         self.weighted: tuple[Floats, Floats] = (particles.z, np.full(self.size, 1 / self.size))
         self._sides_of_families = self._weighted_side = self.rng.random(self.size) < 0.5
         self._fold = self._weighted_fold = np.arange(self.size) % FOLDS
+        self.resampled, self._ess = particles.log_lik, float(self.size)  # as this stage began
         self.explored = False
         self._stuck_stages = 0
+        # The latest stages of a path from the prior: temperature, log evidence and particles.
+        remember = density.temperature == 0 and density.target.dim <= _MOST_REMEMBERED
+        self.history: deque[tuple[float, float, Particles]] = deque(maxlen=_REMEMBERED_STAGES * remember)
+        self.trail: list[Floats] = []  # the log-likelihoods after each of this stage's later moves
+        self.rise, self._lag = 0.0, 0.0  # this stage's in temperature, and the evidence's so far
 
-    def resample(self, density: Density, particles: Particles, log_weights: Floats) -> None:
-        """Begin a stage: `particles`, so weighted, follow `density`."""
+    @property
+    def path(self) -> Estimate:
+        """The log of the product of the stages' mean weights."""
+        return Estimate(self.log_evidence, math.hypot(math.sqrt(self.lineage.evidence_variance), self._lag))
+
+    def heat(self, density: Density, particles: Particles, log_weights: Floats) -> None:
+        """Resample for a rise in temperature alone, whose evidence the last moves' states all estimate."""
+        terms, rise = None, density.temperature - self.density.temperature
+        if self.trail:
+            terms = scipy.special.logsumexp(rise * np.array(self.trail), axis=0) - math.log(len(self.trail))
+        self.resample(density, particles, log_weights, terms)
+        self.rise = rise
+
+    def noncentre(self) -> None:
+        """Undo any funnels, and fit later proposals to the particles as they then are."""
+        frame = noncentred(self.rng, self.density, self.particles)
+        if frame is not self.density.frame:
+            self.reframe(frame)
+            self.particles = enter_necks(self.rng, self.density, self.particles)
+            self.weighted = self.particles.z, np.full(self.size, 1 / self.size)
+            self._weighted_side, self._weighted_fold = self._side(), self._fold
+
+    def reframe(self, frame: Frame) -> None:
+        if frame is not self.density.frame:
+            self.density = dataclasses.replace(self.density, frame=frame)
+            self.particles = self.density.adopt(self.particles)
+
+    def resample(
+        self, density: Density, particles: Particles, log_weights: Floats, log_terms: Floats | None = None
+    ) -> None:
+        """Begin a stage: `particles`, so weighted, follow `density`. The evidence gains the terms' mean."""
         if len(self.stages) >= _MOST_STAGES:
             raise Unvouched(f"{_MOST_STAGES} stages did not reach the posterior")
         weights, log_mean = normalise(log_weights)
         order = np.argsort(particles.log_lik)
         parents = self.rng.permutation(order[systematic(weights[order], self.size, self.rng.random())])
-        self.log_evidence += log_mean
-        self._weighted_side = self._sides_of_families[self.lineage.descend(weights, parents)][weights > 0]
+        terms, log_mean = (weights, log_mean) if log_terms is None else normalise(log_terms)
+        if self.density.temperature > 0:
+            self.history.append((self.density.temperature, self.log_evidence, self.particles))
+        self.log_evidence, self.trail, self.rise = self.log_evidence + log_mean, [], 0.0
+        families = self.lineage.descend(weights, parents, terms)
+        self._weighted_side = self._sides_of_families[families][weights > 0]
         # Unlike families, folds last until they are lopsided, since even distant relatives are alike.
         if np.bincount(self._fold).max() > self.size / 2:
             self._fold = self.rng.integers(FOLDS, size=self.size)
@@ -73,6 +122,7 @@ class Population:
         self.density, self.particles = density, particles.take(parents)
         # Shapes are fitted to the points as they were before resampling, which only adds noise.
         self.weighted = particles.z[weights > 0], weights[weights > 0]
+        self.resampled, self._ess = self.particles.log_lik, 1 / float(weights @ weights)
         self.mover.begin_stage()
 
     def fit_mixture(self, points: Floats, weights: Floats) -> Mixture:
@@ -83,13 +133,13 @@ class Population:
         return fitted.blend(self.density.frame.reference(self.density.target.dim), 0.1)
 
     def fit_proposal(self) -> Proposal:
-        """Offer each half of the families a fit to the other half, unless there are few dimensions.
+        """Offer each half of the families a fit to the other half.
 
-        A fit with many parameters is too high at the very points it was fitted to. They would then
-        accept too much, and the population would drift off its density.
+        A fit is too high at the very points it was fitted to, most of all in many dimensions or a small
+        mode. They would then accept too much, and the population would drift off its density.
         """
         (points, weights), side = self.weighted, self._weighted_side
-        if self.density.target.dim <= _SAFE_TO_FIT or min(side.sum(), (~side).sum()) < 20:
+        if min(side.sum(), (~side).sum()) < 20:
             return self.fit_mixture(points, weights)
         first, second = (self.fit_mixture(points[half], weights[half]) for half in (~side, side))
         return SplitProposal(self._side(), (first, second))
@@ -105,12 +155,18 @@ class Population:
         return fit_folded(points, weights, self._fold if moved else self._weighted_fold, self._fold)
 
     def move(self) -> None:
-        metric = self.metric()
+        metric, before = self.metric(), self.particles.log_lik
         # Where no proposal is likely to cover the posterior, the evidence rests on these moves alone.
         thorough = not self.framed and self.density.target.dim > _EASY_TO_COVER
-        self.particles, memory = self.mover.refresh(
+        self.particles, memory, trail = self.mover.refresh(
             self.density, self.particles, metric, self.fit_proposal, thorough
         )
+        self.trail = trail[len(trail) // 3 :]
+        # Moves keep the density, so a clear drift shows that the weights had not reached it.
+        change = (self.particles.log_lik - before)[:, None]
+        drift = pool_means(Pool(np.ones(self.size), change[:, :0], families=self.lineage.family), change)
+        if abs(drift.values[0]) > _CLEAR_DRIFT * drift.errors[0]:
+            self._lag += self.rise * float(drift.values[0])
         self._stuck_stages = self._stuck_stages + 1 if memory > _STUCK else 0
         if self._stuck_stages > 2:
             raise Unvouched("the particles stopped mixing")
@@ -120,6 +176,7 @@ class Population:
         self.explored, metric = True, self.metric()
         for _ in range(moves):
             self.particles = self.mover.walk(self.density, self.particles, metric)
+        self.particles = relabel(self.rng, self.density, self.particles)
 
     def catch_up(self) -> None:
         """Help drifting particles along with jumps from proposals fitted to where they now are."""
@@ -134,10 +191,10 @@ class Population:
                 break
 
     def end_stage(self) -> None:
-        tally, weights = self.mover.tally, self.weighted[1]
+        tally = self.mover.tally
         stage = Stage(
             self.density.temperature * self.density.share,
-            1 / float(weights @ weights),
+            self._ess,
             len(tally),
             math.fsum(tally.acceptance) / len(tally),
             " + ".join(tally.kernels),

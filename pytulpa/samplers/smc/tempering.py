@@ -14,6 +14,7 @@ from pytulpa.samplers.smc.population import Population
 from pytulpa.samplers.weights import largest_fraction
 
 _CARRY_ATTEMPTS = 3
+_MOST_STATES = 16
 
 
 def leave_reference(population: Population, reference: Mixture, threshold: float) -> None:
@@ -42,6 +43,10 @@ def temper(population: Population, stop: float, threshold: float) -> None:
         log_weights = (stop - density.temperature) * particles.log_lik
         log_weights[particles.log_prior == -np.inf] = -np.inf
         fraction = largest_fraction(log_weights, threshold)
+        if len(population.trail) > 2:
+            # Particles that happen to lack the weights' tail would go too far, and lose evidence.
+            earlier = (stop - density.temperature) * np.concatenate(population.trail[-_MOST_STATES:])
+            fraction = min(fraction, largest_fraction(earlier, threshold))
         reach = stop if fraction == 1 else density.temperature + fraction * (stop - density.temperature)
         carried = _carry(population, reach, stop, threshold) if carrying and reach < stop else None
         if carried is not None:
@@ -50,7 +55,7 @@ def temper(population: Population, stop: float, threshold: float) -> None:
             # Once carrying has failed, the frames are too poor for it to pay at the next stage.
             carrying = False
             density = _at(density, reach) if framed else dataclasses.replace(density, temperature=reach)
-            population.resample(
+            population.heat(
                 density, density.adopt(particles) if framed else particles, fraction * log_weights
             )
         if population.density.temperature == stop:

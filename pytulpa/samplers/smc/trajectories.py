@@ -6,7 +6,7 @@ import numpy as np
 
 from pytulpa.arrays import Floats, Ints
 from pytulpa.criteria import bridge_estimate
-from pytulpa.samplers.density import Particles, concatenate
+from pytulpa.samplers.density import Density, Particles, concatenate
 from pytulpa.samplers.kernels.relabel import relabel
 from pytulpa.samplers.mixture import Mixture, fit_mixture
 from pytulpa.samplers.smc.effort import Effort, Request
@@ -18,23 +18,24 @@ from pytulpa.samplers.smc.stein import SteinControls
 _FIRST_ROUNDS = 4
 _PASSES_A_MOVE = 8
 _MOST_BRIDGE_ROUNDS = 6
+_FAR_END, _HIGH = 0.02, 0.9  # quantiles of a coordinate, and of the density
+_MOST_TRAPPED = 0.002  # funnels were found to lack about 15 times the trapped share of their mass
 
 
 def record_by_trajectories(population: Population, request: Request) -> Record:
     mover, density = population.mover, population.density
     # Half of the moves are kept for the record, however slowly the particles settle.
     reserved = mover.moves_left // 2
-    mover.most -= reserved
+    mover.usual -= reserved
     before = population.particles.log_lik
     population.move()
-    mover.most += reserved
+    mover.usual += reserved
     # Only the record relabels. In earlier stages that would pass for mixing, and cut the moves short.
     population.particles = relabel(population.rng, density, population.particles)
     metric = population.metric(moved=True)
-    effort = Effort.plan(population, _PASSES_A_MOVE, at_least=_FIRST_ROUNDS + 2)
-    path = Estimate(population.log_evidence, math.sqrt(population.lineage.evidence_variance))
+    effort = Effort.plan(population, request, _PASSES_A_MOVE, at_least=_FIRST_ROUNDS + 2)
     states, stein = [population.particles], SteinControls(density)
-    more = min(_FIRST_ROUNDS - 1, mover.moves_left)
+    more = min(_FIRST_ROUNDS - 1, mover.reserve)
     drifted = _shifted(before, population.particles.log_lik, population.lineage.family)
     while True:
         for _ in range(more):
@@ -47,25 +48,40 @@ def record_by_trajectories(population: Population, request: Request) -> Record:
         # Once the particles have been seen to drift, only forgetting where they were shows that it is over.
         drifted = drifted or _drifts(table, len(states))
         drifting = drifted and (_drifts(table, len(states)) or _remembers(table, len(states)))
-        if drifting and len(states) > 1 and mover.moves_left >= _FIRST_ROUNDS:
+        if drifting and len(states) > 1 and mover.reserve >= _FIRST_ROUNDS:
             population.catch_up()
-            more = min(2 * len(states), mover.moves_left)
+            more = min(2 * len(states), mover.reserve)
             states, stein = [population.particles], SteinControls(density)
             metric = population.metric(moved=True)
             continue
         more = effort.more_rounds(len(states), table, evidence_error=0.0)
+        trapped = not more and _trapped(density, states)
+        if trapped or not (more or effort.vouched(table, 0.0)):
+            more = effort.overtime(len(states))
         if not more:
             break
+    if drifting:
+        raise Unvouched("the particles were still drifting after the last move")
+    if trapped:
+        raise Unvouched(
+            "some particles stayed trapped where the posterior narrows, as in the neck of a funnel, and more "
+            "mass may lie beyond them. Write effects as a scale times standardised values"
+        )
     bridged = _bridged(population, points, families, len(states))
     # A bridge is only as right as the states' shares of each region, and slow moves leave those in doubt.
     slow_part = math.sqrt(max(table.worst_mean_error**2 - 1 / len(points), 0))
+    # The last weights missed whatever the particles then drifted into. Jensen's inequality bounds the loss.
+    drifted = drifted or _shifted(
+        population.resampled, population.particles.log_lik, population.lineage.family
+    )
+    missed = drifted * population.rise * float(points.log_lik.mean() - population.resampled.mean())
+    path = Estimate(population.path.value, math.hypot(population.path.mcse, missed))
     evidence = _better(Estimate(bridged.value, math.hypot(bridged.mcse, slow_part)), path)
-    if drifting:
-        raise Unvouched("the particles were still drifting after the last move")
     if not effort.vouched(table, evidence.mcse):
         raise Unvouched(
             f"its errors stayed at {evidence.mcse:.2g} in the log evidence and "
-            f"{table.worst_mean_error:.2g} posterior SDs in a mean"
+            f"{table.worst_mean_error:.2g} posterior SDs in a mean",
+            effort.excess(table, evidence.mcse),
         )
     return table.record(population.rng, density.temperature, evidence, request.n_draws)
 
@@ -89,6 +105,23 @@ def _shifted(before: Floats, after: Floats, families: Ints) -> bool:
 def _remembers(table: Tabulation, rounds: int) -> bool:
     log_lik = table.features[:, 0].reshape(rounds, -1)
     return not np.corrcoef(log_lik[0], log_lik[-1])[0, 1] < 0.3
+
+
+def _trapped(density: Density, states: list[Particles]) -> bool:
+    """Whether particles stay at the far end of a coordinate, at a high density, for half of the record.
+
+    Mass that takes longer to leave than the record lasts also takes longer to enter, and so is missing.
+    A density above the usual shows that the region narrows, and is not just a small mode of its own.
+    """
+    if len(states) < _FIRST_ROUNDS:
+        return False
+    late = states[len(states) // 2 :]
+    late = late[:: max(len(late) // 16, 1)]
+    z, height = np.array([state.z for state in late]), sum(map(density.log_posterior, late), np.zeros(1))
+    slow = z[:, height > np.quantile(height, _HIGH)]
+    low, high = np.quantile(z[-1], [_FAR_END, 1 - _FAR_END], axis=0)
+    count = max((slow <= low).all(axis=0).sum(axis=0).max(), (slow >= high).all(axis=0).sum(axis=0).max())
+    return bool(count > max(_MOST_TRAPPED * z.shape[1], 1))
 
 
 def _bridged(population: Population, points: Particles, families: Ints, rounds: int) -> Estimate:
