@@ -158,6 +158,17 @@ def test_custom_models():
     )
 
 
+def test_draws_that_round_to_a_bound():
+    def log_lik(p):
+        return np.log(p["p"])[:, None] * np.ones(30)
+
+    fit = pt.tulpa_smc_fit(log_lik, dict(p=pt.prior_beta(0.2, 0.2)), control=dict(seed=1))
+    result, exact = pt.prior_info(fit), pt.prior_info_binomial(30, 30, 0.2, 0.2)
+    assert exact.prior_information == pytest.approx(2.676, abs=1e-3)
+    for name in ("prior_information", "likelihood_information"):
+        assert abs(result[name] - exact[name]) < 5 * result[f"{name}_mcse"] < 1
+
+
 def test_matrices_agree_with_the_fit():
     fit = pt.tulpa("y ~ x", read("poisson80"), "poisson", beta_prior=dict(sd=2.5), control=SEED)
     own, raw = (
