@@ -42,7 +42,7 @@ class Normals:
         Floats  # the likelihood's part of the precision: all its entries, or in a dear batch its diagonal
     )
     dense_factor: Floats  # the lower Cholesky factor of the marginal precision of the joint's `dense` values
-    skewness: Floats  # of each coordinate of the noise
+    shapes: Floats  # (batch, 2, latent values): each coordinate's, for `Skew`
     crowding: Floats  # where the link has a boundary, each row's variance over its squared distance from it
     converged: Bools
 
@@ -203,7 +203,7 @@ class _Fit:
                 -self.temperature / 2 * np.einsum("jkbr,jkbr->br", rows, covariance) @ likelihood.rows.weights
             )
 
-        return self._summary(heights, converged, spread_part, np.zeros((len(heights), joint.n_latent)))
+        return self._summary(heights, converged, spread_part, np.zeros((len(heights), 2, joint.n_latent)))
 
     def tilted(self, near: Normals) -> Normals:
         """Iterate from `near`'s quadratic, with steps that are damped whenever they stop shrinking."""
@@ -247,11 +247,11 @@ class _Fit:
                 self.information + damping * (information - self.information),
             )
         return self._summary(
-            heights, settled, tilted.mean_log_density, probes.skewness(tilted, self.temperature)
+            heights, settled, tilted.mean_log_density, probes.shapes(tilted, self.temperature)
         )
 
     def _summary(
-        self, heights: Floats, converged: Bools, spread_part: Callable[[Floats], Floats], skewness: Floats
+        self, heights: Floats, converged: Bools, spread_part: Callable[[Floats], Floats], shapes: Floats
     ) -> Normals:
         """The gradient is by Fisher's identity. `spread_part` is what the variance adds to the mean log-likelihood."""
         joint, theta, size = self.joint, self.theta, len(self.joint.dense)
@@ -284,7 +284,7 @@ class _Fit:
             curvature,
             self.information.T,
             self.factor.marginal_factor(size).transpose(2, 0, 1).copy(),
-            skewness,
+            shapes,
             crowding,
             converged & usable,
         )

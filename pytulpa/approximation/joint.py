@@ -31,7 +31,9 @@ class Algebra:
         predictor, size, own = likelihood.predictor, likelihood.predictor.n_fixed, latent.structure
         first, second = map(np.append, sharing_a_row(predictor), (own.first, own.second))
         priority = np.zeros(n_latent, np.intp)
-        priority[size : predictor.size] = np.concatenate([[], *(term.priority() for term in latent.terms)])
+        priority[size : predictor.size] = np.concatenate(
+            [[], *(64 * term.priority() + number for number, term in enumerate(latent.terms))]
+        )
         whole = [
             size + np.arange(span.start, span.stop)
             for t, span in zip(latent.terms, latent.spans, strict=True)

@@ -9,6 +9,7 @@ import functools
 import numpy as np
 
 from pytulpa.approximation.joint import Joint
+from pytulpa.approximation.refinements.skew import shapes_for
 from pytulpa.arrays import Floats, Ints
 from pytulpa.likelihood.tilted import Spread, Tilted
 from pytulpa.linalg import stacks
@@ -114,8 +115,8 @@ class Probes:
         move[self._inner] = self.moves[self._inner, 0] * z[:, :-1].T
         return move
 
-    def skewness(self, tilted: Tilted, temperature: float) -> Floats:
-        """Of each coordinate, (batch, latent values). An outer one's is the third derivative along it."""
+    def shapes(self, tilted: Tilted, temperature: float) -> Floats:
+        """For `Skew`, (batch, 2, latent values). An outer coordinate's skewness is its third derivative."""
         joint, spread, pattern = self._joint, self.spread, self._pattern
         likelihood, aux, steps = joint.likelihood, joint.aux(self._theta), np.sqrt(spread.variances) + 1e-100
         third = np.empty_like(steps)
@@ -133,4 +134,6 @@ class Probes:
         skewness = Cholesky.pull_back(self._factor, pulled)[np.arange(pattern.size), self._probe]
         skewness[: len(self._inner)] = tilted.skewness[:, :-1].T
         skewness[pattern.n_body : pattern.n_body + self._n_shared] = 0
-        return skewness.T
+        excess = np.zeros_like(skewness)
+        excess[: len(self._inner)] = (tilted.kurtosis - 4 / 3 * tilted.skewness**2)[:, :-1].T
+        return shapes_for(skewness, excess).transpose(2, 0, 1)

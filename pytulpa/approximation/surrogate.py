@@ -26,6 +26,7 @@ from pytulpa.threads import BLOCK_SIZE, map_blocks, slices
 _NARROW, _FEW, _MANY = (2.8,), (1.0, 2.0, 3.2, 5.0), (1.4, 3.2)
 _NARROW_SD, _MOST_FEW = 0.12, 3
 _DEEPEST = 25.0  # nats below the mode. A spline through a deeper node would ring
+_TIGHTEST = 1e18  # times the mode's precision. Beyond this, rounding would pass for a perfect fit
 _LEAST_FALL = 0.3  # nats an SD, beyond the last node
 
 
@@ -126,8 +127,8 @@ class Surrogate(ABC):
         self._fixed_precision = self.joint.prior.precision(
             self._origin[: self.joint.size].T, majorised=True
         ).T
-        skewness = np.concatenate([node.skewness for node in self.nodes]).T
-        self._bends = Skew.bends_for(skewness) if skewness.any() else None
+        shapes = np.concatenate([node.shapes for node in self.nodes]).transpose(1, 2, 0)
+        self._shapes = np.ascontiguousarray(shapes) if shapes.any() else None
 
     def _fit_nodes(self, mode: HyperMode) -> list[Normals]:
         root, top = self.axes.root, float(mode.fit.heights[0])
@@ -188,7 +189,7 @@ class Surrogate(ABC):
         return coefficients, diagonal, at_origin + at_zero
 
     def _skew(self, weights: Floats) -> Skew | None:
-        return None if self._bends is None else Skew(self._bends @ weights)
+        return None if self._shapes is None else Skew(self._shapes @ weights)
 
     @abstractmethod
     def given(self, hyper: Floats, sharpening: float = 0.0) -> Conditional:
@@ -259,6 +260,7 @@ class OwnFactors(Surrogate):
         if self._exact and joint.has_dispersion:
             aux = joint.auxiliary.values(hyper[:, :1])
             tightness = joint.auxiliary.values(self._hyper[:, :1])[0, 0] / aux[:, 0]
+            tightness[tightness > _TIGHTEST] = np.nan
             level = level + self.temperature * (
                 tightness * self._at_mean + joint.likelihood.source.constant(aux)
             )

@@ -78,7 +78,7 @@ class Tilted:
         self._weights, (pull, stiffness) = temperature * likelihood.rows.weights, cavity
         widest = float((np.abs(spread.inner).max(axis=(1, 2)) / scales).max())
         nodes, log_weights = _inner_rule(
-            1 if widest == 0 else 5 if widest < 0.35 else 9 if widest < 1.3 else 25
+            1 if widest == 0 else 5 if widest < 0.25 else 11 if widest < 1.3 else 29
         )
         outer, chances = np.zeros_like(spread.eta[:, None]), np.ones(1)
         self.covariance = 0 * spread.covariance  # the part that is averaged over
@@ -101,7 +101,9 @@ class Tilted:
         self.mean = np.einsum("q,qbg->bg", nodes, shares)  # of each inner coordinate, like the next
         centred = at - self.mean
         second = shares * centred**2
-        self.skewness = (second * centred).sum(axis=0) / (second.sum(axis=0) + 1e-6) ** 1.5
+        variance = second.sum(axis=0) + 1e-9
+        self.skewness = (second * centred).sum(axis=0) / variance**1.5
+        self.kurtosis = (second * centred**2).sum(axis=0) / variance**2 - 3
         self._shares = shares.take(groups, axis=2)[:, None] * chances[:, None, None]
 
     def _points(self, aux: Floats) -> tuple[Floats, Floats]:

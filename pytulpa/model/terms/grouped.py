@@ -199,7 +199,7 @@ class GroupedTerm:
 
     def priority(self) -> Ints:
         """Factors with more levels are further in."""
-        return np.tile(np.arange(self.width), len(self.levels)) - 2**16 * len(self.levels)
+        return np.full(self.size, -len(self.levels))
 
     def start(self) -> Floats:
         u = np.zeros(self.n_hyper)
@@ -227,6 +227,8 @@ class GroupedTerm:
             precision = self._split(u)[0].T ** -2.0
             return precision, len(self.levels) * np.log(precision[0])
         root, count = self._root(u), len(self.predictors)
+        # Nearer singular than this, the quadratic form would be rounding error.
+        root[:, :, (stacks.diagonal(root) < 1e-7 * np.linalg.norm(root, axis=1)).any(axis=0)] = np.nan
         inverse = stacks.solve(root[..., None], np.eye(len(root))[..., None, None])[..., 0]
         precision = self._for_predictors(
             np.linalg.inv(self._between), np.einsum("kip,kjp->ijp", inverse, inverse)
