@@ -81,6 +81,13 @@ from pytulpa.inference import (
     SmcControl,
     metropolis_hastings,
 )
+from pytulpa.model.fields.temporal import (
+    temporal_ar1,
+    temporal_multiscale,
+    temporal_rw1,
+    temporal_rw2,
+    temporal_tvc,
+)
 from pytulpa.plots import plot, pp_check
 from pytulpa.priors import (
     gamma_to_sd,
@@ -204,6 +211,11 @@ __all__ = [
     "sd_to_gamma",
     "simulate",
     "summary",
+    "temporal_ar1",
+    "temporal_multiscale",
+    "temporal_rw1",
+    "temporal_rw2",
+    "temporal_tvc",
     "tidy",
     "to_arviz",
     "tulpa",

@@ -20,8 +20,6 @@ from pytulpa.threads import thread_pool
 
 # Arguments of R's, and of its neighbours, that pytulpa lacks.
 _INSTEAD = {
-    "spatial": "Spatial fields are not available; a random intercept, (1 | region), is the nearest.",
-    "temporal": "Temporal fields are not available; ns(time, df) or (1 | time) is the nearest.",
     "factors": "Latent factors are not available in formulas; write the likelihood for tulpa_smc_fit().",
     "estimate_phi": "phi is estimated whenever `phi` is omitted.",
     "hyperprior": "Set `re_prior` and `phi_prior`.",
@@ -58,6 +56,9 @@ def tulpa(
     zi_prior: Any = None,
     dispformula: str | None = None,
     disp_prior: Any = None,
+    spatial: Any = None,
+    temporal: Any = None,
+    spatiotemporal: Any = None,
     baseline: Any = None,
     na_action: str = "fail",
     control: Any = None,
@@ -95,6 +96,8 @@ def tulpa(
         The zero-inflation predictor, as ``"~ x"``.
     dispformula : str, optional
         A predictor for the log of `phi`, or of the SD for the gaussian and lognormal families.
+    spatial, temporal, spatiotemporal : optional
+        A field such as ``temporal_rw1("year")``, or a list of them, which add to the predictor.
     baseline : optional
         The multinomial family's reference level.
     na_action : {"fail", "omit"}

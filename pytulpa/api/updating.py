@@ -14,6 +14,7 @@ from pytulpa.formula.evaluate import column_names
 from pytulpa.formula.frames import view_as_frame
 from pytulpa.formula.structure import analyse
 from pytulpa.inference.selection import read_mode
+from pytulpa.model.fields.arguments import read_specs, variables_of
 from pytulpa.model.regression import RegressionModel
 from pytulpa.samplers.control import Control
 
@@ -75,6 +76,7 @@ def _check_columns_were_kept(model: RegressionModel, arguments: dict[str, Any]) 
     counts = [arguments[name] for name in ("weights", "n_trials") if isinstance(arguments[name], str)]
     others = {part: arguments[f"{part}formula"] for part in ("zi", "disp")}
     nodes = analyse(arguments["formula"], others, table, counts).expressions()
+    nodes += [variable.node for variable in variables_of(read_specs(arguments))]
     blanked = {name for name in recipe.only_removed if table[name].dropna().eq(0).all()}
     wanted = dict.fromkeys([*(name for node in nodes for name in column_names(node)), *counts])
     if lacking := [name for name in wanted if name in blanked or name not in table.columns]:

@@ -1,6 +1,7 @@
 """From a formula and training data to a design, and the recipe that repeats it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from pytulpa.formula.rows import Rows, evaluate_rows, read_counts
 from pytulpa.formula.structure import Grouping, Structure, analyse
 from pytulpa.formula.syntax import composed
 from pytulpa.formula.values import Value, as_factor, used_levels, with_levels
+from pytulpa.formula.variables import Variable
 
 
 def build_design(
@@ -32,6 +34,7 @@ def build_design(
     dispformula: str | None = None,
     weights: Any = None,
     n_trials: Any = None,
+    of_fields: Sequence[Variable] = (),
 ) -> tuple[Design, Recipe]:
     """Build the arrays of a model, as R's ``model.frame`` and ``model.matrix`` do.
 
@@ -48,6 +51,8 @@ def build_design(
         right-hand side of `formula`, less its offsets.
     weights, n_trials : str, array, Series or number, optional
         A column name, or one value for each row of `frame`.
+    of_fields : sequence of Variable
+        What the fields that are not in a formula read.
 
     Returns
     -------
@@ -69,10 +74,13 @@ def build_design(
     count_columns = {
         argument: composed(source) for argument, source in given.items() if isinstance(source, str)
     }
-    structure = analyse(formula, {"zi": ziformula, "disp": dispformula}, frame, count_columns.values())
+    reserved = [*count_columns.values(), *(each.label for each in of_fields)]
+    structure = analyse(formula, {"zi": ziformula, "disp": dispformula}, frame, reserved)
+    structure = replace(structure, of_fields=tuple(of_fields))
     with np.errstate(all="ignore"):
         evaluator, counts, kept = _observations(structure, frame, given)
         rows = evaluate_rows(structure, evaluator, counts, response=True, groups=True)
+        rows.add_fields(structure, evaluator)
         _note_removed(structure, evaluator, rows)
         incomplete = rows.incomplete()
         rows.refuse_invalid(incomplete)
@@ -103,13 +111,14 @@ def build_design(
             layouts=layouts,
             marginal=tuple(map(marginal_columns, (each.columns for each in structure.groupings), random)),
             count_columns=count_columns,
+            first_row={each: value.take([0]) for each, value in (rows.variables or {}).items()},
             other_counts={
                 argument: float(data[0]) if np.ndim(given[argument]) == 0 else None
                 for argument, data in rows.counts.items()
                 if argument not in count_columns
             },
         )
-        return recipe.assemble(rows, factors), recipe
+        return replace(recipe.assemble(rows, factors), variables=rows.variables), recipe
 
 
 def design_frame(formula: str, data: Any, na_action: str = "fail") -> pd.DataFrame:
@@ -148,6 +157,7 @@ def _observations(
     whole, frame = Evaluator(frame), without_unused_levels(frame, structure)
     evaluator, kept = Evaluator(frame), np.arange(len(frame))
     nodes = [*structure.variables().values(), *structure.grouping_variables().values()]
+    nodes += [variable.node for variable in structure.field_variables()]
     nodes += [structure.response] if structure.response else []
     names = [name for node in nodes for name in node.names() if name in evaluator.names]
     counts = read_counts(evaluator, **given)

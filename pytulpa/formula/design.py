@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from pytulpa.arrays import Bools, Floats, Ints
+from pytulpa.formula.variables import Variables
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,7 @@ class Design:
     weights: Floats | None = None
     n_trials: Floats | None = None
     incomplete: Bools | None = None  # new data only: rows that lack a value, and hold harmless filler
+    variables: Variables | None = None  # what smooths and fields read; None if those are left out
 
     @property
     def parts(self) -> dict[str, Columns]:

@@ -1,7 +1,7 @@
 """What a formula learnt from its training data, and how it builds the same columns for any data."""
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,6 +19,24 @@ from pytulpa.formula.needs import needed_table
 from pytulpa.formula.rows import Rows, evaluate_rows, read_counts
 from pytulpa.formula.structure import Grouping, Structure
 from pytulpa.formula.values import Unusable, Value, as_factor, cross, extend_levels, numbers
+from pytulpa.formula.variables import Variables
+
+
+@dataclass(frozen=True, eq=False)
+class Added:
+    """Fixed columns that follow one part's own, since its smooths and fields leave them to it."""
+
+    part: str
+    means: dict[str, float]  # by name. They stand for the columns where fields are left out
+    source: Callable[[Variables], dict[str, Floats]]
+
+    def joined(self, columns: Columns, variables: Variables | None) -> Columns:
+        values = self.means if variables is None else self.source(variables)
+        matrix = np.empty((len(columns.matrix), len(columns.names) + len(self.means)), order="F")
+        matrix[:, : len(columns.names)] = columns.matrix
+        for j, name in enumerate(self.means, len(columns.names)):
+            matrix[:, j] = values[name]
+        return replace(columns, names=(*columns.names, *self.means), matrix=matrix)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +56,8 @@ class Recipe:
     marginal: tuple[tuple[tuple[int, ...], ...], ...] = field(repr=False)  # of each random-effect term
     count_columns: dict[str, str] = field(repr=False)  # for `weights` and `n_trials`, if given by name
     other_counts: dict[str, float | None] = field(repr=False)  # if given as one number; None for an array
+    first_row: Variables = field(default_factory=dict, repr=False)  # filler, if no new row is complete
+    added: tuple[Added, ...] = field(default=(), repr=False)
 
     @property
     def only_removed(self) -> set[str]:
@@ -79,6 +99,7 @@ class Recipe:
         *,
         response: bool = False,
         groups: bool = True,
+        fields: bool = True,
         weights: Any = None,
         n_trials: Any = None,
     ) -> Design:
@@ -90,8 +111,9 @@ class Recipe:
             Any table that `as_frame` takes. Every row is kept.
         response : bool
             Whether to read the response too.
-        groups : bool
-            Whether to build the random-effect terms. Without them, their columns need not be there.
+        groups, fields : bool
+            Whether to build the random effects, and the smooths and fields. If not, their columns need not
+            be there.
         weights, n_trials : str, array or number, optional
             By default, what `count_source` finds. With `response`, those that the fit had must be found.
 
@@ -106,6 +128,8 @@ class Recipe:
             given[argument] = self.count_source(argument, evaluator.names) if source is None else source
         with np.errstate(all="ignore"):
             rows = evaluate_rows(self.structure, evaluator, read_counts(evaluator, **given), response, groups)
+            if fields:
+                rows.add_fields(self.structure, evaluator)
             if not response:
                 # A prediction does not depend on its row's weight.
                 rows.missing.pop("`weights`", None)
@@ -113,6 +137,13 @@ class Recipe:
             rows.refuse_invalid(incomplete)
             for text, value in rows.values.items():
                 rows.values[text] = _conform(text, value, self.levels.get(text), incomplete, rows.index)
+            if rows.variables and incomplete.any():
+                rows.variables = {
+                    each: replace(value, data=_fill(value.data, incomplete, 0))
+                    if not incomplete.all()
+                    else self.first_row[each].take(np.zeros(len(incomplete), np.intp))
+                    for each, value in rows.variables.items()
+                }
             if rows.response is not None and self.structure.response is not None:
                 label = self.structure.response.text
                 rows.response = _conform(label, rows.response, self.response_levels, incomplete, rows.index)
@@ -126,7 +157,7 @@ class Recipe:
             ):
                 factor = extend_levels(grouping_factor(grouping, rows), known)
                 factors.append(replace(factor, data=np.maximum(factor.data, 0)))
-            design = self.assemble(rows, factors)
+            design = self.with_added(replace(self.assemble(rows, factors), variables=rows.variables))
         return replace(design, incomplete=incomplete if incomplete.any() else None)
 
     def _require_counts(self, rows: Rows) -> None:
@@ -140,6 +171,13 @@ class Recipe:
                     f"The fit had `{argument}` as {given}, so the rows of `newdata` need theirs too. "
                     f"Add them as the column {column or f'({argument})'!r}."
                 )
+
+    def with_added(self, design: Design) -> Design:
+        if not self.added:
+            return design
+        parts = design.parts
+        parts |= {each.part: each.joined(parts[each.part], design.variables) for each in self.added}
+        return replace(design, fixed=parts.pop("mu"), other_parts=parts)
 
     def assemble(self, rows: Rows, factors: list[Value]) -> Design:
         """Build the design from complete rows, with one grouping factor for each term wanted."""

@@ -17,6 +17,7 @@ from pytulpa.formula.structure import Structure
 from pytulpa.formula.syntax import Node, composed
 from pytulpa.formula.terms import MAX_COLUMNS
 from pytulpa.formula.values import Value, odd_first
+from pytulpa.formula.variables import Variables
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Rows:
     missing: dict[str, Bools] = field(default_factory=dict)  # only for what has missing values
     invalid: dict[str, Bools] = field(default_factory=dict)  # infinite or undefined
     matrix_columns: int = 0
+    variables: Variables | None = None  # of the smooths and fields, unless those are left out
 
     def add(self, evaluator: Evaluator, node: Node, as_levels: bool = False) -> Value:
         value = evaluator.variable(node, as_levels)
@@ -46,6 +48,10 @@ class Rows:
             if invalid.any():
                 self.invalid[node.text] = invalid
         return value
+
+    def add_fields(self, structure: Structure, evaluator: Evaluator) -> None:
+        variables = structure.field_variables()
+        self.variables = {each: self.add(evaluator, each.node, each.as_levels) for each in variables}
 
     def note_missing(self, name: str, mask: Bools) -> None:
         if mask.any():
@@ -70,6 +76,7 @@ class Rows:
         self.response = self.response and self.response.take(kept)
         self.values = {name: value.take(kept) for name, value in self.values.items()}
         self.groups = {name: value.take(kept) for name, value in self.groups.items()}
+        self.variables = self.variables and {name: value.take(kept) for name, value in self.variables.items()}
         self.counts = {name: data[kept] for name, data in self.counts.items()}
 
 

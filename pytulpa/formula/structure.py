@@ -10,6 +10,7 @@ from pytulpa.formula.hygiene import is_unnamed
 from pytulpa.formula.parser import parse
 from pytulpa.formula.syntax import Node
 from pytulpa.formula.terms import Term, Terms, expand, is_bar
+from pytulpa.formula.variables import Special, Variable
 
 MAX_GROUP_TERMS = 200
 _RESPONSE_ADDITIONS = {
@@ -41,6 +42,15 @@ class Structure:
     response: Node | None
     parts: dict[str, Terms]  # "mu" first
     groupings: tuple[Grouping, ...]
+    of_fields: tuple[Variable, ...] = ()  # read by the fields that are not in a formula
+
+    def specials(self) -> list[Special]:
+        return [Special(node, part) for part, terms in self.parts.items() for node in terms.specials]
+
+    def field_variables(self) -> list[Variable]:
+        """Give all that smooths and fields read."""
+        own = (variable for special in self.specials() for variable in special.variables)
+        return list(dict.fromkeys((*own, *self.of_fields)))
 
     def predictors(self, groups: bool = True) -> list[Terms]:
         """List the fixed terms of each part, then the columns of each random effect."""
@@ -57,6 +67,7 @@ class Structure:
     def expressions(self) -> list[Node]:
         """Give all that is evaluated. A column that is only removed, as in ``. - id``, is not."""
         nodes = [*self.variables().values(), *self.grouping_variables().values()]
+        nodes += [variable.node for variable in self.field_variables()]
         nodes += [node for node in self.removed_variables() if node.kind != "name"]
         return nodes + ([self.response] if self.response else [])
 
@@ -81,6 +92,8 @@ def analyse(
     if "." in sides.right.names():
         every = [sides.right, *rights.values()]
         groups = (name for right in every for bar in _bars(right) for name in bar.args[-1].names())
+        areas = (node for node in sides.right.walk() if node.is_call("spatial"))
+        reserved = [*reserved, *(name for node in areas for name in node.names())]
         taken = {*reserved, *groups, *(sides.left.names() if sides.left else ())}
         dot = _other_columns(frame, taken, {name for right in every for name in right.names()})
     main = expand(sides.right, sides.left, dot)
@@ -130,8 +143,7 @@ def _groupings(part: str, bars: Iterable[Node]) -> tuple[Grouping, ...]:
             raise bar.error("A random-effect term has one bar: (columns | group).")
         columns, groups = expand(bar.args[0]), expand(bar.args[1])
         for side in (columns, groups):
-            if side.bars or side.offsets:
-                inner = (side.bars or side.offsets)[0]
+            for inner in (*side.bars, *side.offsets, *side.specials):
                 raise inner.error(f"{inner.text} cannot be inside a random-effect term.")
         if not columns.terms and not columns.intercept:
             raise bar.error(f"({bar.text}) has no columns. For a random intercept, write (1 | group).")

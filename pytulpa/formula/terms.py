@@ -24,8 +24,9 @@ class Terms:
     terms: tuple[Term, ...]  # by degree, then as written
     offsets: tuple[Node, ...]
     bars: tuple[Node, ...]  # the chains ``columns | group``
-    with_bars: tuple[Term, ...]  # `terms`, with each bar in its place among them
-    variables: tuple[Node, ...]  # all but the bars, those of removed terms too
+    with_bars: tuple[Term, ...]  # `terms`, with each bar and special in its place among them
+    variables: tuple[Node, ...]  # all but the bars and specials, those of removed terms too
+    specials: tuple[Node, ...] = ()  # the calls that stand for smooths and fields
 
 
 def expand(right: Node, response: Node | None = None, dot: Sequence[str] | Terms | None = None) -> Terms:
@@ -40,26 +41,33 @@ def expand(right: Node, response: Node | None = None, dot: Sequence[str] | Terms
         del found[response_bit]
         warn(f"The response {response.text} is also a term, and was dropped from the right-hand side.")
     variables = [node for node, _ in algebra.variables.values()]
-    terms, offsets, bars, with_bars = [], [], [], []
+    terms, bars, with_bars, offsets, specials = [], [], [], list[Node](), list[Node]()
     for bits in sorted(found, key=int.bit_count):
         term = tuple(variables[place] for place in _places(bits))
-        special = next((node for node in term if is_bar(node) or _is_offset(node)), None)
-        if special is None or is_bar(special):
+        special = next((node for node in term if _is_latent(node) or _is_offset(node)), None)
+        if special is None or _is_latent(special):
             with_bars.append(term)
         if special is None:
             terms.append(term)
         elif len(term) > 1:
-            raise special.error(f"{special.text} cannot be part of an interaction. Add it with +.")
+            by = " For a curve that depends on g, write s(x, by = g)." * special.is_call("s", "te")
+            raise special.error(f"{special.text} cannot be part of an interaction. Add it with +.{by}")
         elif is_bar(special):
             bars.append(special)
         else:
-            offsets.append(special)
-    plain = tuple(node for node in variables if not is_bar(node))
-    return Terms(algebra.intercept, tuple(terms), tuple(offsets), tuple(bars), tuple(with_bars), plain)
+            (offsets if _is_offset(special) else specials).append(special)
+    plain = tuple(node for node in variables if not _is_latent(node))
+    return Terms(
+        algebra.intercept, tuple(terms), tuple(offsets), tuple(bars), tuple(with_bars), plain, tuple(specials)
+    )
 
 
 def is_bar(node: Node) -> bool:
     return node.is_chain("|", "||")
+
+
+def _is_latent(node: Node) -> bool:
+    return is_bar(node) or node.is_call("s", "te", "spatial")
 
 
 def _is_offset(node: Node) -> bool:

@@ -21,10 +21,11 @@ from pytulpa.model.base import distinct_names
 from pytulpa.model.block import Block, columns_of
 from pytulpa.model.centring import Centring
 from pytulpa.model.default_prior import default_prior, for_levels
+from pytulpa.model.fields.arguments import field_terms, read_specs, variables_of, with_flat_columns
 from pytulpa.model.regression import RegressionModel
 from pytulpa.model.spec import ModelSpec
 from pytulpa.model.terms.arguments import random_terms
-from pytulpa.model.terms.layout import RandomEffects
+from pytulpa.model.terms.layout import Fields, RandomEffects
 from pytulpa.model.weights import check_weights_type, weighting_of
 from pytulpa.priors import Prior
 from pytulpa.priors.coefficients import CoefficientPrior
@@ -53,7 +54,7 @@ def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
         precision_weights=spec.weights_type == "precision",
     )
     given = {part: read_given(name, getattr(spec, name)) for part, name in PRIOR_ARGUMENTS.items()}
-    frame = as_frame(data)
+    frame, specs = as_frame(data), read_specs(vars(spec))
     design, recipe = build_design(
         spec.formula,
         frame,
@@ -62,6 +63,7 @@ def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
         dispformula=spec.dispformula,
         weights=spec.weights,
         n_trials=spec.n_trials,
+        of_fields=variables_of(specs),
     )
     if design.response is None:
         raise InputError(f'The formula {spec.formula!r} has no response. Put it on the left, as in "y ~ x".')
@@ -73,6 +75,10 @@ def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
     rows = weighting.scaled(rows)
     auxiliary = Held() if "disp" in family.parts else family.auxiliary(rows, spec.phi, spec.phi_prior)
     predictors = family.predictors(rows, design.fixed.offset)
+    fields = Fields(field_terms(specs, recipe.structure.specials(), design, predictors, rows.weights))
+    design, recipe = with_flat_columns(
+        design, recipe, fields.terms, predictors, rows.weights, family.absorbs_intercept
+    )
     _check_size(sum(len(columns_of(predictor, design).names) for predictor in predictors))
     random = RandomEffects(
         random_terms(design.groups, predictors, rows.weights, spec.re_prior, spec.sigma_re)
@@ -89,12 +95,13 @@ def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
             blocks += made
             priors += part_priors
     names = distinct_names(
-        [*(name for block in blocks for name in block.names), *auxiliary.names, *random.names]
+        [*(name for block in blocks for name in block.names), *auxiliary.names, *(random + fields).names]
     )
     if not names:
         raise InputError(f"The model {spec.formula!r} has no parameters. Add a term or the intercept.")
     # Later changes to the user's arrays and dicts must not reach the fit.
     checked: dict[str, Any] = {PRIOR_ARGUMENTS[part]: prior for part, prior in given.items()}
+    checked |= {argument: own for argument, own in specs.items() if own}
     return RegressionModel(
         spec=dataclasses.replace(copy.deepcopy(spec), **checked),
         data=frame,
@@ -107,6 +114,7 @@ def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
         auxiliary=auxiliary,
         names=names,
         random=random,
+        fields=fields,
         weighting=weighting,
         centring=centring,
     )

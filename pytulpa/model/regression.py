@@ -27,14 +27,17 @@ from pytulpa.model.centring import Centring
 from pytulpa.model.estimability import inestimable
 from pytulpa.model.spec import ModelSpec
 from pytulpa.model.target import RegressionTarget, build_joint
-from pytulpa.model.terms.layout import RandomEffects
+from pytulpa.model.terms.layout import Fields, RandomEffects
 from pytulpa.model.weights import Weighting
 from pytulpa.priors.coefficients import CoefficientPrior
 
 
 @dataclass(frozen=True, eq=False)
 class RegressionModel(Model):
-    """The draws' columns are each block's coefficients, the family's own parameters, then `random`'s."""
+    """The draws' columns are each block's coefficients, the family's own parameters, then the latent terms'.
+
+    Those are ``random + fields``: all their hyperparameters, and then all their effects.
+    """
 
     spec: ModelSpec
     data: pd.DataFrame  # a snapshot of the user's whole table
@@ -47,6 +50,7 @@ class RegressionModel(Model):
     auxiliary: Auxiliary
     names: tuple[str, ...]
     random: RandomEffects
+    fields: Fields
     weighting: Weighting
     centring: Centring | None  # of the last block, if that is a dispersion with phi's prior at its means
 
@@ -115,6 +119,10 @@ class RegressionModel(Model):
         if self.random:
             counts = {term.factor: len(term.levels) for term in self.random.terms}
             lines["groups"] = ", ".join(f"{label} ({count})" for label, count in counts.items())
+        if self.fields:
+            lines["fields"] = ", ".join(
+                f"{term.label} ({term.field.describe()})" for term in self.fields.terms
+            )
         if len(self.recipe.omitted):
             lines["omitted"] = f"{len(self.recipe.omitted)} rows with missing values"
         return lines
@@ -206,27 +214,47 @@ class RegressionModel(Model):
 
     @property
     def hyper_columns(self) -> slice:
-        """The random effects' SDs and correlations."""
-        return slice(self.aux_columns.stop, self.aux_columns.stop + self.random.n_hyper)
+        """The random effects' SDs and correlations, then the fields' hyperparameters."""
+        return slice(self.aux_columns.stop, self.aux_columns.stop + self.random.n_hyper + self.fields.n_hyper)
 
     @property
     def effect_columns(self) -> slice:
         return slice(self.hyper_columns.stop, len(self.names))
 
+    @property
+    def group_columns(self) -> slice:
+        """The first of `effect_columns`, which are the random effects. The rest are `field_columns`."""
+        return slice(self.hyper_columns.stop, self.hyper_columns.stop + self.random.size)
+
+    @property
+    def field_columns(self) -> slice:
+        return slice(self.group_columns.stop, len(self.names))
+
+    @property
+    def field_hyper_columns(self) -> slice:
+        return slice(self.hyper_columns.start + self.random.n_hyper, self.hyper_columns.stop)
+
     def aux(self, draws: Floats) -> Floats:
         """What the family takes as `aux` at these draws."""
         return draws[:, self.aux_columns] if self.auxiliary.names else self.auxiliary.values(np.empty((1, 0)))
 
-    def predictor(self, design: Design | None = None, groups: bool = True) -> LinearPredictor:
-        """The linear predictor of the training rows, or of a design from `recipe.apply`.
-
-        Without `groups` it is the population's: the random effects are zero.
-        """
+    def fixed_predictor(self, design: Design | None = None) -> LinearPredictor:
         design = design or self.design
         offsets = tuple(columns_of(block.predictor, design).offset for block in self.blocks)
-        matrices = tuple(block.matrix(design) for block in self.blocks)
-        fixed = LinearPredictor(matrices, offsets)
-        return fixed.with_effects(*self.random.design(design.groups)) if groups else fixed
+        return LinearPredictor(tuple(block.matrix(design) for block in self.blocks), offsets)
+
+    def predictor(
+        self, design: Design | None = None, groups: bool = True, sampled: bool = False
+    ) -> LinearPredictor:
+        """The linear predictor of the training rows, or of a design from `recipe.apply`.
+
+        Without `groups` it is the population's: the random effects are zero. It has the smooths and fields
+        if the design has their variables. With `sampled` it takes the random effects as a target has them.
+        """
+        design = design or self.design
+        random, count = self.random.design(design.groups, sampled) if groups else ((), 0)
+        fields, count = self.fields.design(design.variables, count) if design.variables else ([], count)
+        return self.fixed_predictor(design).with_effects([*random, *fields], count)
 
     def coefficients(
         self,
@@ -238,14 +266,17 @@ class RegressionModel(Model):
         """What ``predictor(design, groups).evaluate`` takes at these draws.
 
         Each group that is new in `design` gets one effect a draw, drawn from the population with `rng`.
-        Without `rng` it gets the population's mean, zero.
+        Without `rng` it gets the population's mean, zero. So it is with a field's new times and sites,
+        given the fitted field.
         """
-        fixed, terms = draws[:, : self.n_fixed], (design or self.design).groups
-        if not (groups and terms):
-            return np.ascontiguousarray(fixed)
-        hyper, effects = draws[:, self.hyper_columns], draws[:, self.effect_columns]
-        parts = self.random.extended(hyper, effects, terms, rng)
-        return np.ascontiguousarray(np.concatenate([fixed, *parts], axis=1))
+        design, parts = design or self.design, [draws[:, : self.n_fixed]]
+        if groups and design.groups:
+            hyper, effects = draws[:, self.hyper_columns], draws[:, self.group_columns]
+            parts += self.random.extended(hyper, effects, design.groups, rng)
+        if design.variables:
+            hyper, effects = draws[:, self.field_hyper_columns], draws[:, self.field_columns]
+            parts += self.fields.extended(hyper, effects, design.variables, rng)
+        return np.ascontiguousarray(np.concatenate(parts, axis=1))
 
     def reweighted(self, weights: Floats) -> "RegressionModel":
         """The same priors and transforms with other weights. Weight zero leaves a row out."""
@@ -261,17 +292,11 @@ class RegressionModel(Model):
         )
 
     def target(self) -> RegressionTarget:
-        own, latent = (
-            self.sampled,
-            LatentPrior(self.random.terms, min(b.predictor.scale for b in self.blocks)),
-        )
-        predictor = own.predictor(groups=False).with_effects(
-            *self.random.design(self.design.groups, sampled=True)
-        )
+        own, terms = self.sampled, self.random + self.fields
+        latent = LatentPrior(terms.terms, min(block.predictor.scale for block in self.blocks))
+        predictor = own.predictor(sampled=True)
         joint = build_joint(own.family, predictor, own.rows, own.blocks, own.prior, own.auxiliary, latent)
-        return RegressionTarget(
-            joint, self.random, own.blocks[0].centre, (self.from_sampled, self.to_sampled)
-        )
+        return RegressionTarget(joint, terms, own.blocks[0].centre, (self.from_sampled, self.to_sampled))
 
     def loglik(self, draws: Floats, newdata: Any = None) -> LogLik:
         design, rows = self.design, self.rows
@@ -323,5 +348,5 @@ class RegressionModel(Model):
         fixed = ((name, *prior) for name, prior in zip(self.names[: self.n_fixed], priors, strict=True))
         renamed = dict(zip(self.auxiliary.names, self.names[self.aux_columns], strict=True))
         others = ((renamed.get(name, name), *rest) for name, *rest in self.auxiliary.describe())
-        random = (row for term in self.random.terms for row in term.describe())
+        random = (row for term in (self.random + self.fields).terms for row in term.describe())
         return tabulate_priors([*fixed, *others, *random])  # type: ignore[list-item]

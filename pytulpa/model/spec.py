@@ -23,5 +23,8 @@ class ModelSpec:
     zi_prior: Any = None
     dispformula: str | None = None
     disp_prior: Any = None
+    spatial: Any = None
+    temporal: Any = None
+    spatiotemporal: Any = None
     baseline: Any = None
     na_action: str = "fail"

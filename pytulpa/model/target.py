@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy
@@ -22,7 +23,7 @@ from pytulpa.likelihood.tiles import Likelihood, Source
 from pytulpa.linalg.geometry import Geometry, aliased_columns
 from pytulpa.model.base import ModelTarget
 from pytulpa.model.block import Block
-from pytulpa.model.terms.layout import RandomEffects
+from pytulpa.model.terms.layout import LatentTerms
 from pytulpa.priors.coefficients import FLAT, CoefficientPrior
 from pytulpa.samplers.approximation import Approximation
 from pytulpa.samplers.frame import Frame
@@ -92,7 +93,7 @@ def _basis(stacked: Floats) -> Floats:
 @dataclass(frozen=True, eq=False)
 class RegressionTarget(ModelTarget):
     joint: Joint
-    random: RandomEffects
+    random: LatentTerms[Any]  # the random effects, then the smooths and fields
     centre: Floats | None  # taken from the columns while sampling, where cutpoints absorb it
     recoding: Recoding
 

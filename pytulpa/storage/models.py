@@ -17,6 +17,7 @@ from pytulpa.model.custom_parameters import Parameters
 from pytulpa.model.regression import RegressionModel
 from pytulpa.model.spec import ModelSpec
 from pytulpa.model.terms.grouped import GroupedTerm
+from pytulpa.model.terms.layout import Fields, RandomEffects
 from pytulpa.priors import prior_from_dict, prior_to_dict
 from pytulpa.priors.coefficients import CoefficientPrior
 from pytulpa.storage.archive import require
@@ -36,7 +37,7 @@ CALL_FIELDS = {
     for key in (
         *("formula", "ziformula", "dispformula", "family", "baseline", "na_action", "n_trials", "weights"),
         *("weights_type", "phi", "phi2", "sigma_re", "phi_prior", "beta_prior", "zi_prior", "disp_prior"),
-        "re_prior",
+        *("re_prior", "spatial", "temporal", "spatiotemporal"),
     )
 }
 
@@ -115,6 +116,7 @@ def _pack_priors(model: RegressionModel) -> dict[str, Any]:
             }
             for term in model.random.terms
         ],
+        "fields": [list(map(prior_to_dict, term.priors)) for term in model.fields.terms],
     }
     if isinstance(phi, Estimated):
         stored["phi"] = {"prior": prior_to_dict(phi.prior), "power": phi.power, "from_data": phi.from_data}
@@ -150,8 +152,10 @@ def _with_priors(model: RegressionModel, stored: dict[str, Any]) -> RegressionMo
     terms = tuple(
         itertools.starmap(_term_with_priors, zip(model.random.terms, stored["random"], strict=True))
     )
-    random = dataclasses.replace(model.random, terms=terms)
-    model = dataclasses.replace(model, random=random)
+    random = RandomEffects(terms)
+    stored_fields = zip(model.fields.terms, stored.get("fields", ()), strict=True)
+    fields = Fields(tuple(term.with_priors(tuple(map(prior_from_dict, own))) for term, own in stored_fields))
+    model = dataclasses.replace(model, random=random, fields=fields)
     return model.with_priors(prior, auxiliary)
 
 

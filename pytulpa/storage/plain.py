@@ -1,5 +1,6 @@
 """Numbers, arguments and priors as parts of a document, and checked readers for them."""
 
+import dataclasses
 import math
 import numbers
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pytulpa.arrays import Floats
+from pytulpa.model.fields.spec import RECORDS, Record
 from pytulpa.priors import as_prior, prior_from_dict, prior_to_dict
 from pytulpa.storage.archive import require
 
@@ -51,6 +53,13 @@ def pack_argument(value: Any) -> Any:
         return int(value)
     if isinstance(value, numbers.Real):
         return float(value) if math.isfinite(value) else {"number": pack_number(float(value))}
+    if isinstance(value, Record):
+        fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}  # type: ignore[arg-type]
+        packed = {
+            name: item if isinstance(item, np.ndarray) else pack_argument(item)
+            for name, item in fields.items()
+        }
+        return {"record": type(value).__name__, "fields": packed}
     if isinstance(value, Mapping | pd.Series):
         return {"dict": [[pack_argument(key), pack_argument(item)] for key, item in value.items()]}
     if pd.api.types.is_list_like(value):
@@ -67,4 +76,11 @@ def read_argument(stored: Any) -> Any:
         return read_number(stored["number"])
     if "dict" in stored:
         return {read_argument(key): read_argument(item) for key, item in stored["dict"]}
+    if "record" in stored:
+        fields = {name: _frozen(read_argument(item)) for name, item in stored["fields"].items()}
+        return RECORDS[stored["record"]](**fields)
     return prior_from_dict(stored["prior"])
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

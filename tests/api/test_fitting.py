@@ -175,7 +175,7 @@ def test_a_size_without_a_mean_is_reported_by_its_median():
         (dict(mode="vi"), InputError, "nearest is mode='laplace'"),
         (dict(family="normal"), InputError, "Use 'gaussian'"),
         (dict(family="quasipoisson"), InputError, "Use 'neg_binomial_1'"),
-        (dict(spatial=1), InputError, r"\(1 \| region\)"),
+        (dict(spatial=1), TypeError, "such as spatial_gp"),
         (dict(n_threads=1), InputError, r"control=dict\(n_threads="),
         (dict(weight=1), InputError, "Did you mean 'weights'"),
         (dict(formula=COUNTS, data="y ~ x"), InputTypeError, "formula comes first"),

@@ -100,6 +100,6 @@ def _hyper_log_prior(model: RegressionModel, draws: Floats) -> Floats:
         centre = model.blocks[0].centre
         centred = aux if centre is None else aux - (draws[:, : model.n_fixed] @ centre)[:, None]
         total -= np.square(centred / auxiliary.sd).sum(axis=1) / 2
-    for term, values in model.random.by_term(draws[:, model.hyper_columns]):
+    for term, values in (model.random + model.fields).by_term(draws[:, model.hyper_columns]):
         total += term.stated_log_prior(values)
     return total

@@ -84,6 +84,10 @@ def variables_of(model: Model) -> list[Variable]:
     for term, span in zip(model.random.terms, model.random.effect_spans, strict=True):
         own = columns[model.effect_columns][span].reshape(-1, term.width)
         found += [(stem, own[:, j], term.label, term.levels) for j, stem in enumerate(term.stems)]
+    for field, span in zip(model.fields.terms, model.fields.effect_spans, strict=True):
+        own, nodes = columns[model.field_columns][span], distinct_names(field.field.node_names())
+        stems = zip(field.stems, own.reshape(len(field.stems), -1), strict=True)
+        found += [(stem, part, f"{field.label}_node", nodes) for stem, part in stems]
     names = distinct_names(each[0] for each in found)
     return [Variable(name, *each[1:]) for name, each in zip(names, found, strict=True)]
 

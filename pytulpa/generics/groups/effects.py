@@ -55,7 +55,7 @@ def ranef(fit: Any, level: float = 0.95) -> pd.DataFrame:
 
 @ranef.register
 def _(fit: FitData, level: float = 0.95) -> pd.DataFrame:
-    inference, columns = posterior_of(fit, "ranef"), regression_of(fit, "ranef").effect_columns
+    inference, columns = posterior_of(fit, "ranef"), regression_of(fit, "ranef").group_columns
     lower, upper = inference.quantiles(columns, tail_probabilities("level", level))
     return pd.DataFrame(
         {

@@ -23,7 +23,7 @@ class OwnCoefficients:
 
     @classmethod
     def of(cls, model: RegressionModel, draws: Floats, seen: Bools) -> Self:
-        prior, predictor = model.prior, model.predictor(groups=False)
+        prior, predictor = model.prior, model.fixed_predictor()
         normal = prior.df == NORMAL
         steps = np.linalg.inv(prior.root)[:, normal]
         moves = np.stack(

@@ -3,20 +3,30 @@
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from pytulpa.arrays import Floats
 from pytulpa.formula.design import GroupTerm
-from pytulpa.likelihood.predictor import Effect, spans_of
+from pytulpa.formula.variables import Variables
+from pytulpa.likelihood.predictor import Dense, Effect, spans_of
+from pytulpa.model.fields.term import FieldTerm
 from pytulpa.model.terms.grouped import GroupedTerm
+
+_Term = TypeVar("_Term", bound=GroupedTerm | FieldTerm, covariant=True)
 
 
 @dataclass(frozen=True, eq=False)
-class RandomEffects:
+class LatentTerms(Generic[_Term]):
     """The draws hold every term's hyperparameters, then every term's effects."""
 
-    terms: tuple[GroupedTerm, ...] = ()
+    terms: tuple[_Term, ...] = ()
+
+    def __add__(
+        self, other: "LatentTerms[GroupedTerm | FieldTerm]"
+    ) -> "LatentTerms[GroupedTerm | FieldTerm]":
+        return LatentTerms((*self.terms, *other.terms))
 
     def __bool__(self) -> bool:
         return bool(self.terms)
@@ -38,9 +48,15 @@ class RandomEffects:
     def n_hyper(self) -> int:
         return self.hyper_spans[-1].stop if self.terms else 0
 
-    def by_term(self, hyper: Floats) -> list[tuple[GroupedTerm, Floats]]:
+    @property
+    def size(self) -> int:
+        return self.effect_spans[-1].stop if self.terms else 0
+
+    def by_term(self, hyper: Floats) -> list[tuple[_Term, Floats]]:
         return [(term, hyper[:, span]) for term, span in zip(self.terms, self.hyper_spans, strict=True)]
 
+
+class RandomEffects(LatentTerms[GroupedTerm]):
     def design(self, groups: Sequence[GroupTerm], sampled: bool = False) -> tuple[tuple[Effect, ...], int]:
         """The sparse design of these rows, for effects that lie as `extended` gives them, and their number."""
         effects, start = [], 0
@@ -59,3 +75,23 @@ class RandomEffects:
                 shape = (len(hyper), new, term.width)
                 standard = np.zeros(shape) if rng is None else rng.standard_normal(shape)
                 yield (standard @ term.root_of_values(values).T).reshape(len(hyper), -1)
+
+
+class Fields(LatentTerms[FieldTerm]):
+    """The smooths and fields."""
+
+    def design(self, variables: Variables, start: int) -> tuple[list[Effect | Dense], int]:
+        """The design of these rows, for effects that lie from `start` as `extended` gives them, and their end."""
+        designs = []
+        for term in self.terms:
+            placement = term.place(variables)
+            designs += term.design(placement, start)
+            start += term.size + len(term.predictors) * len(placement.new)
+        return designs, start
+
+    def extended(
+        self, hyper: Floats, effects: Floats, variables: Variables, rng: np.random.Generator | None
+    ) -> Iterable[Floats]:
+        """Each term's effects, with draws, or else conditional means, for its new nodes."""
+        for (term, values), span in zip(self.by_term(hyper), self.effect_spans, strict=True):
+            yield term.extended(term.place(variables), values, effects[:, span], rng)

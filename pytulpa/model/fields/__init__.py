@@ -1,0 +1,1 @@
+"""Smooths and fields: normal processes over nodes in time, in space or along a covariate."""

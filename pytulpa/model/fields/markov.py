@@ -1,0 +1,57 @@
+"""Fields in time in which each value depends on its neighbours alone."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from pytulpa.arrays import Floats
+from pytulpa.formula.variables import Variables
+from pytulpa.model.fields.base import Field, Placement, noise
+from pytulpa.model.fields.times import Times
+
+
+@dataclass(frozen=True, eq=False)
+class InTime(Field):
+    times: Times
+
+    @property
+    def size(self) -> int:
+        return len(self.times.nodes)
+
+    def node_names(self) -> list[str]:
+        return self.times.names()
+
+
+class FirstOrder(InTime):
+    """A reversible Markov process, which has a value at any time."""
+
+    @abstractmethod
+    def transition(self, gap: float, values: Floats) -> tuple[Floats | float, Floats]:
+        """The slope on a value this many steps away, and the variance given it."""
+
+    def place(self, variables: Variables) -> Placement:
+        positions = self.times.positions(variables)
+        index, known = self.times.matched(positions)
+        new, later = np.unique(positions[~known], return_inverse=True)
+        index[~known] = self.size + later
+        return Placement(((index, None),), new=new)
+
+    def extend(self, new: Floats, values: Floats, effects: Floats, rng: np.random.Generator | None) -> Floats:
+        """Work outwards from the first node, so that each new time has its neighbours."""
+        nodes, period = self.times.nodes, self.times.period
+        nodes = nodes if period is None else np.append(nodes, period)
+        drawn, after = noise(rng, len(new), len(values)), np.searchsorted(nodes, new)
+        for j in [*np.flatnonzero(after == 0)[::-1], *np.flatnonzero(after > 0)]:
+            node, last = max(after[j] - 1, 0), j - 1 if after[j] else j + 1
+            chained = 0 <= last < len(new) and after[last] == after[j]
+            start, near = (new[last], drawn[last]) if chained else (nodes[node], effects[:, node])
+            slope, variance = self.transition(abs(new[j] - start), values)
+            mean = slope * near
+            if 0 < after[j] < len(nodes):
+                slope, onward = self.transition(nodes[after[j]] - new[j], values)
+                gain = variance / (slope**2 * variance + onward)
+                mean = mean + gain * slope * (effects[:, after[j] % self.size] - slope * mean)
+                variance = gain * onward
+            drawn[j] = mean + np.sqrt(variance) * drawn[j]
+        return drawn.T
