@@ -2,5 +2,6 @@
 
 from pytulpa.plots.checks import pp_check
 from pytulpa.plots.generic import plot
+from pytulpa.plots.residuals import check_model
 
-__all__ = ["plot", "pp_check"]
+__all__ = ["check_model", "plot", "pp_check"]

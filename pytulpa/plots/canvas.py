@@ -90,6 +90,14 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Iterable[object], **options
         text.set_text(literal(label, 32, 2))
 
 
+def without_repeated_legends(axes: Sequence[Axes]) -> None:
+    """A legend that is the same in every panel stays only in the first."""
+    boxes = [ax.get_legend() for ax in axes if ax.get_legend()]
+    if len({tuple(text.get_text() for text in box.get_texts()) for box in boxes}) == 1:
+        for box in boxes[1:]:
+            box.remove()
+
+
 def name_ticks(ax: Axes, names: Sequence[object], most: int = 40) -> None:
     """Label the x positions 0, 1, ..., slanting the names where they would collide."""
     step = math.ceil(len(names) / most)
@@ -133,6 +141,13 @@ def number(value: float, digits: int = 3) -> str:
     """To `digits` significant digits, with an exponent only where that is shorter."""
     text = f"{value:.{digits}g}"
     return f"{float(text):.0f}" if 10**digits <= abs(float(text)) < 1e5 else text
+
+
+def words(value: Any) -> str:
+    """A value from the data, in short."""
+    if isinstance(value, float | np.floating):
+        return f"{value:.0f}" if value % 1 == 0 and abs(float(value)) < 1e15 else f"{value:.4g}"
+    return str(value).removesuffix(" 00:00:00")
 
 
 def percent(level: float) -> str:

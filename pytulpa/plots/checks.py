@@ -5,21 +5,36 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from pytulpa.arrays import Floats, Ints
+from pytulpa.arrays import Bools, Floats, Ints
+from pytulpa.criteria.inputs import as_labels
 from pytulpa.dispatch import generic, no_method
 from pytulpa.errors import InputError, check_choice
 from pytulpa.fit_data import FitData, posterior_of, regression_of, thinned
+from pytulpa.generics.checks.replicates import rows_in_proportion
+from pytulpa.generics.comparison.scoring import labels_of
 from pytulpa.generics.estimates import tail_probabilities
 from pytulpa.generics.export.selection import cases_at
 from pytulpa.generics.prediction.cases import check_cells
 from pytulpa.generics.prediction.posterior import replicates
 from pytulpa.model.regression import RegressionModel
 from pytulpa.plots import overlays as draw
-from pytulpa.plots.canvas import Axes, literal, one_panel
+from pytulpa.plots.canvas import (
+    MOST_PANELS,
+    Axes,
+    heading,
+    literal,
+    one_panel,
+    panels,
+    returned,
+    without_repeated_legends,
+    words,
+)
 from pytulpa.seeds import as_generator
 
-_TYPES = ("dens_overlay", "scatter", "intervals", "stat", "bars")
+_TYPES = ("dens_overlay", "scatter", "intervals", "stat", "bars", "rootogram")
+_GROUP_PANEL = (3.8, 2.6), (5.4, 2.6)  # inches, and for a legend that lies in one line
 _MOST_ROWS = {"scatter": 5000, "intervals": 300}
 _MOST_OBSERVATIONS, _CELLS, _CURVES = 100_000, 5_000_000, 50
 _LARGE_COUNT = 100  # counts that are all this large are smoothed as amounts are
@@ -42,6 +57,7 @@ def pp_check(
     stat: str | Callable[[Floats], float] = "mean",
     ndraws: int | None = None,
     *,
+    group: Any = None,
     level: float = 0.9,
     seed: Any = None,
     ax: Axes = None,
@@ -50,16 +66,19 @@ def pp_check(
 
     Parameters
     ----------
-    type : {"dens_overlay", "bars", "stat", "scatter", "intervals"}
-        Densities, which for small counts and levels become "bars" of frequencies; one statistic of each data
-        set; each row against its simulated average; or each row within its simulated interval. For a binary
-        or categorical response, the last two give shares in bins of the predicted probability.
+    type : {"dens_overlay", "bars", "rootogram", "stat", "scatter", "intervals"}
+        Densities, which for small counts and levels become "bars" of frequencies; those frequencies' square
+        roots, hung from the expected ones; one statistic of each data set; each row against its simulated
+        average; or each row within its simulated interval. For a binary or categorical response, the last
+        two give shares in bins of the predicted probability.
     component : None
         R's, for ratio models, which pytulpa lacks.
     stat : callable or {"mean", "median", "sd", "var", "min", "max", "zeros"}
         For ``type="stat"``. A function takes one data set, (n_obs,), on the scale of ``fit.y``.
     ndraws : int, optional
         The number of data sets. By default 50 densities, and otherwise up to 1,000.
+    group : str or array-like (n_obs,), optional
+        A column of the data, or labels, with a panel for each.
     level : float
         The probability that each simulated interval holds.
     seed : int or numpy.random.Generator, optional
@@ -68,6 +87,7 @@ def pp_check(
     Returns
     -------
     matplotlib.axes.Axes
+        Or an array of them, one a group.
 
     Examples
     --------
@@ -87,6 +107,7 @@ def _(
     stat: str | Callable[[Floats], float] = "mean",
     ndraws: int | None = None,
     *,
+    group: Any = None,
     level: float = 0.9,
     seed: Any = None,
     ax: Axes = None,
@@ -99,48 +120,80 @@ def _(
         raise InputError("`component` is for R's ratio models. A pytulpa fit has one response: leave it out.")
     if type != "stat" and stat != "mean":
         raise InputError(f'`stat` is for type="stat"; got type={type!r}.')
-    if type == "bars" and not model.family.discrete:
-        raise InputError(
-            f'type="bars" is for counts and levels. For {model.family.name!r}, use "dens_overlay".'
-        )
     levels = _levels(model)
+    if type in ("bars", "rootogram") and not model.family.discrete:
+        raise InputError(
+            f'type="{type}" is for counts and levels. For {model.family.name!r}, use "dens_overlay".'
+        )
     if type == "dens_overlay" and model.family.discrete and (levels or model.rows.y.min() < _LARGE_COUNT):
         type = "bars"
     by_row = type in _MOST_ROWS and levels is None
     weights = 1.0 * (model.rows.weights > 0) if by_row else model.rows.weights
-    rows = _observations(weights, _MOST_ROWS[type] if by_row else _MOST_OBSERVATIONS, rng)
+    titles, codes = _groups(fit, group, weights > 0)
+    most = _MOST_ROWS[type] if by_row else _MOST_OBSERVATIONS // len(titles)
+    parts = [rows_in_proportion(weights * (codes == k), most, rng) for k in range(len(titles))]
+    rows = np.concatenate(parts)
     if ndraws is None:
         ndraws = min(
             _CURVES if type == "dens_overlay" else min(_CELLS // len(rows), 1000), len(inference.sample)
         )
-    draws, cases, y = thinned(inference.sample, ndraws), cases_at(model, rows), model.rows.y[rows]
+    draws, cases = thinned(inference.sample, ndraws), cases_at(model, rows)
     check_cells("ndraws", len(draws), len(rows))
-    simulated = replicates(cases, draws, rng)
-    values = _evaluated(statistic, [y, *simulated]) if type == "stat" else y
+    observed, all_simulated = model.rows.y[rows], replicates(cases, draws, rng)
+    members = [codes[rows] == k for k in range(len(titles))]
     assert model.design.response is not None
-    ax, label = one_panel(ax), model.design.response.label
+    label = model.design.response.label
     if type == "stat":
-        draw.draw_statistic(ax, values[0], values[1:])
+        values = [_evaluated(statistic, [observed[own], *all_simulated[:, own]]) for own in members]
         label = f"{getattr(stat, '__name__', stat if isinstance(stat, str) else 'statistic')} of {label}"
         label = label.replace("<lambda>", "statistic", 1)
-    elif type == "dens_overlay":
-        draw.draw_overlay(ax, y, simulated)
-    elif type == "bars":
-        draw.draw_bars(ax, y, simulated, levels, tails)
-    elif levels is not None:
+    elif type in _MOST_ROWS and levels is not None:
         chances = cases.at_point(inference.estimates(slice(None))[None], "response")
         chances = chances if model.family.categorical else np.hstack([1 - chances, chances])
-        draw.draw_calibration(ax, y, simulated, chances, levels, tails)
-        ax.get_legend().set_title(literal(label))
-    elif type == "scatter":
-        draw.draw_scatter(ax, y, simulated)
-    else:
-        draw.draw_intervals(ax, y, simulated, tails)
-    if type not in _MOST_ROWS or by_row:
-        (ax.set_ylabel if by_row else ax.set_xlabel)(literal(label, 40, 2))
-    if len(rows) < round(weights.sum()):
-        ax.set_title(f"a random {len(rows):,} of {weights.sum():,.0f}", fontsize="small", loc="right")
-    return ax
+    axes = [one_panel(ax)] if group is None else panels(ax, len(titles), _GROUP_PANEL[type == "intervals"])
+    for k, (ax, own) in enumerate(zip(axes, members, strict=True)):
+        y, simulated = observed[own], all_simulated[:, own]
+        if type == "stat":
+            draw.draw_statistic(ax, values[k][0], values[k][1:])
+        elif type == "dens_overlay":
+            draw.draw_overlay(ax, y, simulated)
+        elif type in ("bars", "rootogram"):
+            bins = draw.bins_of(observed, all_simulated, levels, fewer=group is not None)
+            (draw.draw_bars if type == "bars" else draw.draw_rootogram)(ax, y, simulated, bins, tails)
+        elif levels is not None:
+            draw.draw_calibration(ax, y, simulated, chances[own], levels, tails)
+            ax.get_legend().set_title(literal(label))
+        elif type == "scatter":
+            draw.draw_scatter(ax, y, simulated)
+        else:
+            draw.draw_intervals(ax, y, simulated, tails)
+        if type not in _MOST_ROWS or by_row:
+            (ax.set_ylabel if by_row else ax.set_xlabel)(literal(label, 40, 2))
+        note = (
+            f"a random {len(y):,} of {total:,.0f}" if len(y) < round(total := weights @ (codes == k)) else ""
+        )
+        if group is None:
+            ax.set_title(note, fontsize="small", loc="right")
+        else:
+            heading(ax, f"{titles[k]}, {note}" if note else titles[k], 36)
+    without_repeated_legends(axes)
+    return returned(axes)
+
+
+def _groups(fit: FitData, group: Any, counted: Bools) -> tuple[list[str], Ints]:
+    """Each panel's title, and each row's panel."""
+    if group is None:
+        return [""], np.zeros(len(counted), int)
+    labels = as_labels("group", labels_of(fit, "group", group), len(counted), "row").where(counted)
+    if labels[counted].hasnans:
+        raise InputError("`group` has missing values. Give those rows a label of their own.")
+    codes, names = pd.factorize(labels, sort=True)
+    if len(names) > MOST_PANELS:
+        raise InputError(
+            f"`group` has {len(names):,} levels, and a figure holds {MOST_PANELS} panels. Pass coarser "
+            "labels, such as those of pandas.qcut."
+        )
+    return [f"{group} = {words(name)}" if isinstance(group, str) else words(name) for name in names], codes
 
 
 def _levels(model: RegressionModel) -> tuple[str, ...] | None:
@@ -149,20 +202,6 @@ def _levels(model: RegressionModel) -> tuple[str, ...] | None:
     if model.family.takes_trials and (trials is None or (trials == 1).all()):
         return model.family.levels or ("0", "1")
     return model.family.levels if model.family.categorical else None
-
-
-def _observations(weights: Floats, most: int, rng: np.random.Generator) -> Ints:
-    """Each row as often as its weight says. Past `most`, or for fractions, a sample in proportion."""
-    total = weights.sum()
-    if (weights % 1 == 0).all() and total <= most:
-        return np.repeat(np.arange(len(weights)), weights.astype(int))
-    if (weights % 1 == 0).all() and total < 1e9:
-        return np.sort(
-            np.searchsorted(np.cumsum(weights), rng.choice(int(total), most, replace=False), "right")
-        )
-    count, order = min(max(round(total), np.count_nonzero(weights)), most), rng.permutation(len(weights))
-    ends = np.cumsum(weights[order])
-    return np.sort(order[np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])])
 
 
 def _evaluated(statistic: Callable[[Floats], Any], data_sets: list[Floats]) -> Floats:

@@ -10,9 +10,11 @@ from pytulpa.criteria import Criteria
 from pytulpa.dispatch import generic
 from pytulpa.errors import InputError, InputTypeError, check_choice, listing, suggestion
 from pytulpa.fit_data import FitData, posterior_of
+from pytulpa.generics.checks import Sbc
+from pytulpa.generics.checks.spatial import Variogram
 from pytulpa.generics.comparison.table import CaptionedTable
 from pytulpa.generics.information.path import PriorInfoPath
-from pytulpa.plots import criteria, forest, parameters, predictions, sampling
+from pytulpa.plots import calibration, criteria, forest, parameters, predictions, residuals, sampling
 
 _TYPES: dict[str, Callable[..., Any]] = {
     "density": parameters.densities,
@@ -32,7 +34,7 @@ def plot(x: Any, type: str = "density", term: Any = None, *, ax: Any = None, **o
 
     Parameters
     ----------
-    x : Fit, or a result of `loo`, `compare_models` or `prior_info_path`
+    x : Fit, or a result of `loo`, `compare_models`, `prior_info_path`, `sbc` or `tulpa_variogram`
         A result has one picture, and takes `ax` alone.
     type : {"density", "intervals", "pairs", "prior", "predictions", "ranef", "trace", "tempering"}
     term : str or sequence of str, optional
@@ -85,21 +87,25 @@ def _(x: FitData, type: str = "density", term: Any = None, *, ax: Any = None, **
 plot.register(Criteria, criteria.pareto_k)
 plot.register(pd.DataFrame, criteria.comparison)
 plot.register(PriorInfoPath, criteria.information_path)
+plot.register(Sbc, calibration.ranks)
+plot.register(Variogram, residuals.variogram)
 
 
 class _TablePlots(pd.plotting.PlotAccessor):
-    """A comparison's ``plot()`` draws it. With pandas' arguments, or as ``plot.bar()``, it stays pandas'."""
+    """Our tables' ``plot()`` draws it. With pandas' arguments, or as ``plot.bar()``, it stays pandas'."""
 
     def __init__(self, table: pd.DataFrame) -> None:
         super().__init__(table)
         self._table = table
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if args or kwargs.keys() - {"ax"} or "criterion" not in self._table.attrs:
+        if args or kwargs.keys() - {"ax"} or not self._table.attrs.keys() & {"criterion", "variance"}:
             return super().__call__(*args, **kwargs)
         return plot(self._table, **kwargs)
 
 
 # These classes lie below this package in the import layers, so their methods are given from here.
-for _result, _method in ((Criteria, plot), (PriorInfoPath, plot), (CaptionedTable, property(_TablePlots))):
-    _result.plot = _method  # type: ignore[union-attr]
+for _result in (Criteria, PriorInfoPath, Sbc):
+    _result.plot = plot  # type: ignore[union-attr]
+for _table in (CaptionedTable, Variogram):
+    _table.plot = property(_TablePlots)

@@ -12,6 +12,8 @@ from pytulpa.plots.smoothing import Smoother, heavy_tailed, wants_log, window
 
 _MOST_BARS = 25
 
+Bins = tuple[Floats, list[str]]  # each one's least value, and its name
+
 
 def draw_overlay(ax: Axes, y: Floats, simulated: Floats) -> None:
     """Densities. A point mass at zero has none, so it is counted in the legend."""
@@ -37,33 +39,50 @@ def draw_overlay(ax: Axes, y: Floats, simulated: Floats) -> None:
     legend(ax, [bold, faint[0]], labels)
 
 
-def draw_bars(
-    ax: Axes, y: Floats, simulated: Floats, levels: Sequence[str] | None, tails: Sequence[float]
-) -> None:
+def draw_bars(ax: Axes, y: Floats, simulated: Floats, bins: Bins, tails: Sequence[float]) -> None:
     """How often each level or count occurs."""
-    starts, names = (np.arange(len(levels)), list(levels)) if levels else _count_bins(y, simulated)
-
-    def tally(values: Floats) -> Floats:
-        return np.bincount(
-            np.searchsorted(starts[1:], values[~np.isnan(values)], "right"), minlength=len(starts)
-        )
-
-    places = np.arange(len(starts))
-    low, middle, high = np.quantile([tally(row) for row in simulated], [tails[0], 0.5, tails[1]], axis=0)
-    bars = ax.bar(places, tally(y), color=FAINT, alpha=0.55)
+    (observed,), places = _tallies(y[None], bins), np.arange(len(bins[0]))
+    low, middle, high = np.quantile(_tallies(simulated, bins), [tails[0], 0.5, tails[1]], axis=0)
+    bars = ax.bar(places, observed, color=FAINT, alpha=0.55)
     ax.vlines(places, low, high, MAIN, linewidth=1.5)
     (dots,) = ax.plot(places, middle, "o", color=MAIN, markersize=4)
-    name_ticks(ax, names)
+    name_ticks(ax, bins[1])
     ax.set_ylabel("observations")
-    ax.set_ylim(0, 1.25 * max(high.max(), tally(y).max()))
+    ax.set_ylim(0, 1.25 * max(high.max(), observed.max()))
     legend(ax, [bars, dots], ["observed", f"simulated, {percent(tails[1] - tails[0])} interval"])
 
 
-def _count_bins(y: Floats, simulated: Floats) -> tuple[Floats, list[str]]:
-    """Each bin's least count, and its name. Zero is alone, and the outer bins take in the tails."""
+def draw_rootogram(ax: Axes, y: Floats, simulated: Floats, bins: Bins, tails: Sequence[float]) -> None:
+    """Bars hang from the expected frequencies, so a misfit is a distance from zero."""
+    observed, tallies = np.sqrt(_tallies(y[None], bins)[0]), _tallies(simulated, bins)
+    expected, places = np.sqrt(tallies.mean(axis=0)), np.arange(len(observed))
+    ends = expected - np.sqrt(np.quantile(tallies, tails, axis=0))
+    bars = ax.bar(places, observed, bottom=expected - observed, color=FAINT, alpha=0.55)
+    edges = np.append(places, len(places)) - 0.5
+    band = ax.stairs(ends[0], edges, baseline=ends[1], fill=True, color=MAIN, alpha=0.2, linewidth=0)
+    (line,) = ax.plot(places, expected, "o-", color=MAIN, markersize=3, linewidth=1)
+    ax.axhline(0, color=ink(), linewidth=0.8)
+    ax.use_sticky_edges = False
+    ax.set_ylim(top=1.4 * expected.max())
+    ax.set_ylabel("square root of the frequency")
+    name_ticks(ax, bins[1])
+    labels = ["expected", "observed", f"where {percent(tails[1] - tails[0])} of bars should end"]
+    legend(ax, [line, bars, band], labels, loc="upper right")
+
+
+def _tallies(data_sets: Floats, bins: Bins) -> Floats:
+    starts = bins[0]
+    found = (np.searchsorted(starts[1:], row[~np.isnan(row)], "right") for row in data_sets)
+    return np.array([np.bincount(places, minlength=len(starts)) for places in found])
+
+
+def bins_of(y: Floats, simulated: Floats, levels: Sequence[str] | None, fewer: bool = False) -> Bins:
+    """A bin a level. Of counts, zero is alone, and the outer bins take in the tails."""
+    if levels:
+        return np.arange(len(levels), dtype=float), list(levels)
     # They depend on the data alone, so that rival models get the same bins.
     low, high = (math.floor(end) for end in np.clip(window(y), y.min(), y.max()))
-    step = math.ceil((high - low + 2) / _MOST_BARS)
+    step = math.ceil((high - low + 2) / (_MOST_BARS // (1 + fewer)))
     starts = [0, *range(1, high + step + 1, step)] if low == 0 else [*range(low, high + step + 1, step)]
     names = [f"{a}" if b == a + 1 else f"{a}\N{EN DASH}{b - 1}" for a, b in itertools.pairwise(starts)]
     more = max(y.max(), np.nanmax(simulated)) > starts[-1]

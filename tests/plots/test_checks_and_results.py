@@ -14,7 +14,7 @@ from pytulpa import (
     tulpa,
     waic,
 )
-from pytulpa.plots.checks import _observations
+from pytulpa.generics.checks.replicates import rows_in_proportion
 from tests.model_zoo import table, zoo_fit
 
 
@@ -47,7 +47,7 @@ def test_a_weight_is_that_many_simulations():
 @pytest.mark.parametrize("scale", [0.37, 1e3, 1e10])
 def test_rows_are_sampled_in_proportion(scale):
     weights = np.tile([0, 1, 3], 1000) * scale
-    rows = _observations(weights, 4000, np.random.default_rng(1))
+    rows = rows_in_proportion(weights, 4000, np.random.default_rng(1))
     assert len(rows) <= 4000
     np.testing.assert_allclose(np.bincount(rows % 3) / len(rows), [0, 0.25, 0.75], atol=0.03)
 

@@ -10,6 +10,11 @@ from pytulpa.dispatch import generic, no_method
 from pytulpa.errors import InputError, check_choice
 from pytulpa.fit_data import FitData, plug_in, posterior_of, regression_of
 from pytulpa.generics.prediction.cases import Cases
+from pytulpa.imports import scipy
+from pytulpa.seeds import as_generator
+
+TYPES = ("pearson", "response", "quantile")
+_ROUNDING = np.finfo(float).epsneg  # a distribution function cannot come closer to one
 
 
 @generic
@@ -43,21 +48,25 @@ def _(fit: FitData, effects: str = "conditional") -> pd.Series | pd.DataFrame:
 
 
 @generic
-def residuals(fit: Any, type: str = "pearson", effects: str = "conditional") -> Any:
+def residuals(fit: Any, type: str = "pearson", effects: str = "conditional", *, seed: Any = 123) -> Any:
     """The response less its `fitted` value, as R's ``residuals``.
 
     Parameters
     ----------
-    type : {"pearson", "response"}
+    type : {"pearson", "response", "quantile"}
         Pearson residuals are divided by the model's SD of the response, dispersion included. A precision
         weight divides that row's variance; a row with any other has the residual of one of its repeats.
+        Quantile residuals (Dunn and Smyth 1996) are standard normal under any family. They stop at 8.2.
     effects : {"conditional", "population"}
         Whether to use the random effects, or set them to zero.
+    seed : int or numpy.random.Generator, optional
+        For the quantile residuals of a discrete response, which are randomised.
 
     Returns
     -------
     pandas.Series or DataFrame
-        With the data's index. A categorical family has a column for each level's indicator.
+        With the data's index. A categorical family has a column for each level's indicator, except for
+        quantile residuals.
 
     Examples
     --------
@@ -69,22 +78,48 @@ def residuals(fit: Any, type: str = "pearson", effects: str = "conditional") -> 
 
 
 @residuals.register
-def _(fit: FitData, type: str = "pearson", effects: str = "conditional") -> pd.Series | pd.DataFrame:
+def _(
+    fit: FitData, type: str = "pearson", effects: str = "conditional", *, seed: Any = 123
+) -> pd.Series | pd.DataFrame:
     cases, point = _fitted_cases(fit, "residuals", effects, "response" if type == "response" else None)
-    check_choice("type", type, ("pearson", "response"))
-    model, mean = cases.model, cases.at_point(point, "response", with_size=True)
-    gaps = model.family.observed(model.rows).reshape(mean.shape) - mean
-    if type == "pearson":
-        with np.errstate(all="ignore"):
-            eta = cases.predictor.evaluate(cases.coefficients(point))
-            variance = model.family.variance(eta, model.aux(point), cases.size).reshape(mean.shape)
-            if np.isinf(variance).all():
-                raise InputError(
-                    f"This {model.family.name} model has no finite variance, so no Pearson residuals. "
-                    'Use type="response".'
-                )
-            np.divide(gaps, np.sqrt(variance), out=gaps, where=gaps != 0)
-    return cases.labelled(gaps, cases.columns("response"))
+    values = residuals_at(cases, point, check_choice("type", type, TYPES), seed)[0]
+    return cases.labelled(values, None if type == "quantile" else cases.columns("response"))
+
+
+def residuals_at(cases: Cases, points: Floats, type: str, seed: Any) -> Floats:
+    """The fitted rows' at each value of the parameters, (points, rows, width)."""
+    model, family = cases.model, cases.model.family
+    predictor, coefficients, aux = cases.predictor, cases.coefficients(points), model.aux(points)
+    if type == "pearson" and not _has_variance(cases, points[:1]):
+        raise InputError(
+            f"This {family.name} model has no finite variance, so no Pearson residuals. "
+            'Use type="response" or "quantile".'
+        )
+    shares = as_generator(seed).random(len(cases) if type == "quantile" else 0)
+
+    def work(rows: slice) -> Floats:
+        eta, own = predictor.take(rows).evaluate(coefficients), model.rows.take(rows)
+        if type == "quantile":
+            low, high = family.cdf(eta, own, aux)
+            return scipy.special.ndtri(np.clip(low + shares[rows] * (high - low), _ROUNDING, 1 - _ROUNDING))
+        gaps = family.observed(own) - family.mean(eta, aux, own.size)
+        if type == "pearson":
+            np.divide(gaps, np.sqrt(family.variance(eta, aux, own.size)), out=gaps, where=gaps != 0)
+        return gaps
+
+    width = 1 if type == "quantile" else cases.width("response")
+    return cases.fill(work, len(points), width, max(len(points), 4))
+
+
+def usual_type(cases: Cases, point: Floats) -> str:
+    """Pearson's, where the model gives each row one."""
+    return "pearson" if not cases.model.family.categorical and _has_variance(cases, point) else "quantile"
+
+
+def _has_variance(cases: Cases, point: Floats) -> bool:
+    with np.errstate(all="ignore"):
+        eta = cases.predictor.evaluate(cases.coefficients(point))
+        return not np.isinf(cases.model.family.variance(eta, cases.model.aux(point), cases.size)).all()
 
 
 def _fitted_cases(fit: FitData, caller: str, effects: str, scale: str | None) -> tuple[Cases, Floats]:
