@@ -24,6 +24,19 @@ from pytulpa.datasets import load_data
 from pytulpa.errors import FormulaError, InputError, InputTypeError, SamplerError, TulpaError, TulpaWarning
 from pytulpa.families import family_names
 from pytulpa.fit import Fit
+from pytulpa.generics.checks import (
+    ResidualTest,
+    Sbc,
+    durbin_watson,
+    moran_i,
+    pit_residuals,
+    sbc,
+    test_dispersion,
+    test_outliers,
+    test_uniformity,
+    test_zero_inflation,
+    tulpa_variogram,
+)
 from pytulpa.generics.comparison import (
     BayesFactor,
     KFold,
@@ -88,7 +101,7 @@ from pytulpa.model.fields.temporal import (
     temporal_rw2,
     temporal_tvc,
 )
-from pytulpa.plots import plot, pp_check
+from pytulpa.plots import check_model, plot, pp_check
 from pytulpa.priors import (
     gamma_to_sd,
     prior_beta,
@@ -137,7 +150,9 @@ __all__ = [
     "PriorInfoPath",
     "Psis",
     "Reloo",
+    "ResidualTest",
     "SamplerError",
+    "Sbc",
     "SmcControl",
     "TulpaError",
     "TulpaWarning",
@@ -152,12 +167,14 @@ __all__ = [
     "bayes_factor",
     "bridge_sampling",
     "check_diagnostics",
+    "check_model",
     "coef",
     "compare_models",
     "confint",
     "cpo",
     "diagnostics",
     "dic",
+    "durbin_watson",
     "family_names",
     "fitted",
     "fixef",
@@ -172,7 +189,9 @@ __all__ = [
     "metropolis_hastings",
     "model_average",
     "model_matrix",
+    "moran_i",
     "nobs",
+    "pit_residuals",
     "plot",
     "pointwise_loglik",
     "posterior_linpred",
@@ -204,6 +223,7 @@ __all__ = [
     "ranef",
     "residuals",
     "save",
+    "sbc",
     "sd_cdf",
     "sd_density",
     "sd_draws",
@@ -216,6 +236,10 @@ __all__ = [
     "temporal_rw1",
     "temporal_rw2",
     "temporal_tvc",
+    "test_dispersion",
+    "test_outliers",
+    "test_uniformity",
+    "test_zero_inflation",
     "tidy",
     "to_arviz",
     "tulpa",
@@ -228,6 +252,7 @@ __all__ = [
     "tulpa_psis",
     "tulpa_reloo",
     "tulpa_smc_fit",
+    "tulpa_variogram",
     "update",
     "vcov",
     "waic",

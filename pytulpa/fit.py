@@ -5,7 +5,17 @@ from typing import Any
 from pytulpa import plots, storage
 from pytulpa.dispatch import generic, no_method
 from pytulpa.fit_data import FitData
-from pytulpa.generics import comparison, estimates, evidence, export, groups, information, prediction, priors
+from pytulpa.generics import (
+    checks,
+    comparison,
+    estimates,
+    evidence,
+    export,
+    groups,
+    information,
+    prediction,
+    priors,
+)
 from pytulpa.generics.diagnostics import bridge_sampling, check_diagnostics, diagnostics
 from pytulpa.generics.summary import summary
 
@@ -67,6 +77,16 @@ class Fit(FitData):
     check_diagnostics = check_diagnostics
     diagnostics = diagnostics
 
+    durbin_watson = checks.durbin_watson
+    moran_i = checks.moran_i
+    pit_residuals = checks.pit_residuals
+    sbc = checks.sbc
+    test_dispersion = checks.test_dispersion
+    test_outliers = checks.test_outliers
+    test_uniformity = checks.test_uniformity
+    test_zero_inflation = checks.test_zero_inflation
+    tulpa_variogram = checks.tulpa_variogram
+
     coef = estimates.coef
     confint = estimates.confint
     nobs = estimates.nobs
@@ -108,6 +128,7 @@ class Fit(FitData):
 
     summary = summary
 
+    check_model = plots.check_model
     plot = plots.plot
     pp_check = plots.pp_check
 
