@@ -79,7 +79,7 @@ def large(bench, report):
     if "levels" in chosen:
         _beside_release(bench, report, simulated.grouped(bench.size(500), "factor(g)"), 127, 10, wbic=True)
     if "ordinal" in chosen:
-        _beside_release(bench, report, mixed_cases.ordinal_levels(bench.size(100)), 16, 10, wbic=False)
+        _beside_release(bench, report, mixed_cases.ordinal_levels(bench.size(100)), 8.8, 10, wbic=False)
 
 
 def cliffs(bench, report):

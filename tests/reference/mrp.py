@@ -1,6 +1,6 @@
 """Writes mrp.json: python -m tests.reference.mrp. It needs mrp.csv, and does not use pytulpa.
 
-The log SDs are drawn by importance sampling under a quadratic log-likelihood, and the coefficients and
+The log SDs are drawn from a lattice under a quadratic log-likelihood, and the coefficients and
 effects from their normal given those. The weights then restore the true likelihood.
 """
 
@@ -14,7 +14,7 @@ from tests.stress import grid
 from tests.stress.densities import Prior
 
 FIXED, SCALE = ["female", "collegeed"], 2.5
-PAIRS = 4  # of opposite draws, for each draw of the SDs
+NODES, PAIRS = 50_000, 4  # draws of the SDs, and pairs of opposite effects for each
 GROUPS = ["state", "racef", "agec", "racef:collegeed", "agec:collegeed"]
 
 
@@ -65,7 +65,10 @@ def main():
     def bounded(points):
         return np.where(points.max(axis=1) < 6, height(np.minimum(points, 6)), -np.inf)
 
-    nodes, _ = grid.sample(bounded, grid.find_modes(bounded, np.full((1, 5), -1.0), np.full(5, 0.3)), 16)
+    lattice = grid.lattice(bounded, grid.find_modes(bounded, np.full((1, 5), -1.0), np.full(5, 0.3)), 1.2)
+    chances = special.softmax(0.8 * lattice.log_weights)  # flattened, so that the tails are well drawn
+    chosen = np.searchsorted(chances.cumsum(), (np.arange(NODES) + 0.5) / NODES)
+    nodes = grid.Nodes(lattice.points[chosen], lattice.log_weights[chosen] - np.log(chances[chosen]))
     rng, sums, totals = np.random.default_rng(0), 0.0, []
     single, counts = design.astype(np.float32), trials.astype(np.float32)
     for logs, log_weight in zip(nodes.points, nodes.log_weights - nodes.log_total, strict=True):

@@ -17,7 +17,6 @@ LOOSE = 4e-3  # the same, for a lattice that has grown large
 _STRETCH = 4.0  # SDs from a mode, beyond which the steps lengthen
 _DIFFERENCE = 0.1  # SDs, for derivatives
 _LENGTHS = np.array([16, 4, 1, 0.3, 0.05, 5e-3, 1e-4])  # multiples of Newton's step
-_BASE = 2**13  # a node's indices are the digits of one integer
 
 
 @dataclass
@@ -126,11 +125,12 @@ def find_modes(height, starts, units):
 
 def _flood(height, mode, modes, step, seeds, top, most):
     """Give the lattice's stretched coordinates and nodes, or None if it has more than `most`."""
-    digits = _BASE ** np.arange(len(mode.centre))
-    fresh = np.unique((np.rint(seeds / step).astype(int) + _BASE // 2) @ digits)
+    base = 2 ** (62 // len(mode.centre))  # a node's indices are the digits of one integer
+    digits = base ** np.arange(len(mode.centre))
+    fresh = np.unique((np.rint(seeds / step).astype(int) + base // 2) @ digits)
     seen, found = fresh, []
     while len(fresh):
-        u = step * (fresh[:, None] // digits % _BASE - _BASE // 2)
+        u = step * (fresh[:, None] // digits % base - base // 2)
         points = mode.centre + _STRETCH * np.sinh(u / _STRETCH) @ mode.root.T
         cells = np.log(step * np.cosh(u / _STRETCH) * np.abs(np.diag(mode.root))).sum(axis=1)
         if len(modes) > 1:
