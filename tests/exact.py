@@ -73,9 +73,15 @@ def over_sd(distribution, low=-12, high=14):
 def assert_matches(fit, exact, moments=True, slack=1e-3):
     """Within 4.5 Monte Carlo errors, which must themselves be small. `slack` is the grid's error."""
     wbic = pytulpa.wbic(fit)
-    assert fit.log_evidence_mcse < 0.05 and wbic.mcse < 0.3
-    assert abs(fit.log_evidence - exact.log_evidence) < 4.5 * fit.log_evidence_mcse + slack
-    assert abs(wbic.wbic - exact.wbic) < 4.5 * wbic.mcse + 5 * slack
+    gap, error, wbic_gap = (
+        fit.log_evidence - exact.log_evidence,
+        fit.log_evidence_mcse,
+        wbic.wbic - exact.wbic,
+    )
+    shown = f"log evidence {gap:+.3g} +/- {error:.2g}, WBIC {wbic_gap:+.3g} +/- {wbic.mcse:.2g}"
+    assert error < 0.05 and wbic.mcse < 0.3, shown
+    assert abs(gap) < 4.5 * error + slack, shown
+    assert abs(wbic_gap) < 4.5 * wbic.mcse + 5 * slack, shown
     if moments:
         draws = fit.draws.to_numpy()[:, : len(exact.mean)]
         np.testing.assert_array_less(
