@@ -158,7 +158,7 @@ def _memberships(rng: np.random.Generator, u: Floats, weights: Floats, number: i
         distances.append(((columns - centre[:, None]) ** 2).sum(axis=0))
         chance = weights * np.minimum(np.min(distances, axis=0), 4 * dim)
     member = (np.argmin(distances, axis=0) == np.arange(number)[:, None]).astype(float)
-    for _ in range(12):
+    for _ in range(8):
         mass = member * weights
         mass = mass[mass.sum(axis=1) * count > dim + 1]
         share = mass.sum(axis=1)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import pytulpa as tp
 from pytulpa.model.custom import CustomModel
@@ -12,6 +12,7 @@ from pytulpa.samplers.frame import AffineFrame
 from pytulpa.samplers.kernels.slide import slide_step
 from pytulpa.samplers.shape import Shape
 from pytulpa.samplers.smc.funnels import NoncentredFrame
+from tests import data
 from tests.exact import on_grid, stretched
 
 NORMAL = tp.prior_normal
@@ -133,6 +134,66 @@ def test_a_thin_tail_that_carries_much_of_wbic():
         control = dict(wbic=True, seed=seed)
         wbic = tp.tulpa("y ~ x", pd.DataFrame(dict(x=x, y=y)), "gamma", control=control, **call).wbic()
         assert abs(wbic.wbic - exact.wbic) < 4 * wbic.mcse + 0.02 and wbic.mcse < 0.1
+
+
+def test_a_second_region_along_the_edge_of_a_link():
+    """An outlier among gamma responses with the identity link. Few prior draws give positive means."""
+    frame, rng = data.read("identity_outlier"), np.random.default_rng(0)
+    x, y = np.column_stack([np.ones(26), frame[["x0", "x1", "x2"]]]), frame.y.to_numpy()
+    means = np.concatenate(
+        [m[m.min(axis=1) > 0] for m in (rng.normal(0, 0.75, (40_000, 4)) @ x.T for _ in range(50))]
+    )
+    log_shape = np.arange(-5, 2, 0.2)[:, None]
+    shape, inner = np.exp(log_shape), (np.log(y / means) - y / means).sum(axis=1)
+    log_lik = shape * inner + 26 * (shape * log_shape - special.gammaln(shape)) - np.log(y).sum()
+    weights = special.softmax(log_lik / np.log(26) + normal(log_shape, 0, 2))
+    exact = -(weights * log_lik).sum()
+    error = np.linalg.norm((weights * (log_lik + exact)).sum(axis=0))
+    call = dict(beta_prior=dict(mean=0, sd=0.75), phi_prior=stats.lognorm(2), control=dict(wbic=True, seed=0))
+    wbic = tp.tulpa("y ~ x0 + x1 + x2", frame, "gamma_identity", **call).wbic()
+    assert abs(wbic.wbic - exact) < 4 * np.hypot(wbic.mcse, error) < 0.6
+
+
+def factor_evidence(y):
+    """Integrate out the scores, turn the loadings to make one zero, and sample the rest by importance."""
+
+    def log_joint(v):
+        loadings, sd = np.insert(v[:, :9], 5, 0, axis=1).reshape(-1, 2, 5), np.exp(v[:, 9])
+        covariance = loadings.swapaxes(1, 2) @ loadings + sd[:, None, None] ** 2 * np.eye(5)
+        squares = (np.linalg.inv(covariance) * (y.T @ y)).sum(axis=(1, 2))
+        log_lik = -(squares + len(y) * np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
+        prior = normal(loadings, 0, 1).sum(axis=(1, 2)) + stats.halfnorm.logpdf(sd) + v[:, 9]
+        return log_lik + prior + np.log(np.pi * np.abs(v[:, 0]))
+
+    mode = optimize.minimize(lambda v: -log_joint(v[None])[0], np.cos(np.arange(10)))
+    mean, covariance = mode.x, mode.hess_inv
+    for seed in range(3):
+        proposal = stats.multivariate_t(mean, covariance, 6, seed=seed)
+        v = proposal.rvs(20_000)
+        same_signs = (v[:, 0] * mode.x[0] > 0) & (v[:, 5:9] @ mode.x[5:9] > 0)  # one of four mirror images
+        log_weights = np.where(same_signs, log_joint(v) - proposal.logpdf(v), -np.inf)
+        weights = special.softmax(log_weights)
+        mean, covariance = weights @ v, np.cov(v.T, aweights=weights)
+    return special.logsumexp(log_weights, b=4 / len(v))
+
+
+def test_a_factor_model_of_71_parameters():
+    rng = np.random.default_rng(2)
+    y = rng.normal(size=(30, 2)) @ rng.normal(size=(2, 5)) + 0.5 * rng.normal(size=(30, 5))
+
+    def log_lik(p):
+        return normal(y, p["scores"] @ p["loadings"], p["sd"][:, None, None]).sum(axis=2)
+
+    def gradient(p):
+        sd = p["sd"][:, None, None]
+        pull = (y - p["scores"] @ p["loadings"]) / sd**2
+        scores, loadings = pull @ p["loadings"].swapaxes(1, 2), p["scores"].swapaxes(1, 2) @ pull
+        return dict(scores=scores, loadings=loadings, sd=(pull**2 * sd - 1 / sd).sum(axis=(1, 2)))
+
+    entry = NORMAL(0, 1)
+    prior = dict(scores=[[entry] * 2] * 30, loadings=[[entry] * 5] * 2, sd=tp.prior_half_normal(1))
+    fit = tp.tulpa_smc_fit(log_lik, prior, control=dict(seed=0, n_particles=300), gradient=gradient)
+    assert abs(fit.log_evidence - factor_evidence(y)) < 4 * fit.log_evidence_mcse
 
 
 def test_a_random_walk_of_112_steps():

@@ -54,7 +54,7 @@ def slide_step(
     """
     theta, log_prior, rates = particles.theta, particles.log_prior, []
     for _ in range(min(sum(len(product.left) ** 2 + 1 for product in products), _MOST_STEPS)):
-        product = products[rng.integers(len(products))]
+        product = products[int(rng.integers(len(products)))]
         j, k = rng.integers(len(product.left), size=2)
         # Sizes run from what suits factors as large as their prior allows, up to 1 for much smaller ones.
         sizes = (2 / math.sqrt(product.left.shape[1] + product.right.shape[1])) ** rng.random(len(theta))

@@ -24,7 +24,7 @@ class SmcControl(Control):
         Also record draws at temperature 1 / log n, for `wbic`.
     smc_min_moves, smc_max_moves : int
         Bounds on the moves in a stage; equal values fix the count. If omitted, the upper bound is 50,
-        and the sampler raises it where it cannot otherwise vouch for its answer.
+        and the sampler raises it as far as 400 where its answer needs that.
 
     Examples
     --------

@@ -59,9 +59,11 @@ class Effort:
         if not shortfall < 1:
             needed = math.ceil(done * min(1.1 * shortfall**2, 3)) if math.isfinite(shortfall) else 2 * done
             wanted = min(needed, self.affordable) - done
-        left = (
-            max(min(wanted, mover.reserve), mover.moves_left) if shortfall > _FAR_SHORT else mover.moves_left
-        )
+        left = mover.moves_left
+        if shortfall > _FAR_SHORT:
+            left = max(
+                int(min(wanted, done * 1.2 * (shortfall / _FAR_SHORT) ** 2 - done, mover.reserve)), left
+            )
         if unfit or not self.vouched(table, evidence_error):
             wanted = max(wanted, (done + 1) // 2)
         return max(min(wanted, left, self._room(done)), mover.least - len(mover.tally), 0)
