@@ -23,7 +23,8 @@ _MOST_DRAWS = 2e4  # about as many as a record takes: a rarer draw is a bias, an
 _TOLERATED = 1.5  # the gaps' part of a draw's variance, where a perfect proposal's whole variance is 1
 _NEGLIGIBLE = 1e-7
 _SCOUTS, _SCOUTING_STEPS = 300, 24
-_CLIMBERS, _CLIMBING_STEPS = 150, 16
+_CLIMBERS = 150
+_CLIMBING_STEPS, _MOST_CLIMBING_STEPS = 7, 80  # the first for each dimension
 _CLIMBER_MASS = 0.02  # nominal: with it, one climber calls for a patch where its weight exceeds 75
 
 
@@ -47,8 +48,11 @@ class Witnesses:
             return cls(points, weights, points.take(slice(0)))
         points = density.adopt(points)
         reached = np.isfinite(points.log_prior)
-        # Each stage sends its particles that lie furthest from the proposal.
-        remoteness = -np.where(reached, proposal.log_density(points.z), np.inf).reshape(len(stages), -1)[:-1]
+        # Each stage sends the particles at which its own density most exceeds the proposal's.
+        own = points.log_prior + np.repeat([t for t, _, _ in stages], population.size) * points.log_lik
+        remoteness = np.where(reached, own - proposal.log_density(points.z), -np.inf).reshape(
+            len(stages), -1
+        )[:-1]
         furthest = np.argsort(-remoteness, axis=1)[:, : _CLIMBERS // len(remoteness)]
         rows = (furthest + population.size * np.arange(len(furthest))[:, None]).ravel()
         widths = np.sqrt([density.temperature / t for t, _, _ in stages[:-1]]).repeat(furthest.shape[1])
@@ -67,7 +71,7 @@ def _climbed(population: Population, points: Particles, widths: Floats) -> Parti
     """Walk at the present temperature, with steps that begin `widths` times as wide as suits it."""
     density, (z, weights) = population.density, population.weighted
     metric, sizes = fit_shape(z, weights), widths / math.sqrt(density.target.dim)
-    for _ in range(_CLIMBING_STEPS):
+    for _ in range(min(_CLIMBING_STEPS * density.target.dim, _MOST_CLIMBING_STEPS)):
         step = random_walk_step(population.rng, density, points, metric, sizes)
         points, sizes = step.particles, sizes * np.where(step.accepted, 1.5, 0.6)
     return points
