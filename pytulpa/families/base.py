@@ -17,10 +17,12 @@ import numpy as np
 
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.errors import InputError
+from pytulpa.families.numerical import as_one_particle, central_differences, least_amount, least_count
 from pytulpa.formula.design import Design
 from pytulpa.priors.base import Prior
 
 T = TypeVar("T")
+PHI = -1  # beside the predictors' positions, the axis of a derivative in log phi
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,12 @@ class Rows:
     _: KW_ONLY
     trials: Floats | None = None
     precision: Floats | None = None  # divides each row's variance
+    # A censored response is in (lower, upper], and y only stands in for it. In other rows the two are equal.
+    lower: Floats | None = None
+    upper: Floats | None = None
+    # The row was recorded only because its response is in (lb, ub].
+    lb: Floats | None = None
+    ub: Floats | None = None
     unrounded_y: Floats | None = None  # kept by `astype`, since float32 rounds y to the ends of its support
 
     @property
@@ -43,8 +51,20 @@ class Rows:
 
     @property
     def size(self) -> Floats | None:
-        """How much each row observes, which its distribution depends on: its trials, or its precision."""
-        return self.precision if self.trials is None else self.trials
+        """What else each row's distribution depends on: its trials or precision, and any truncation."""
+        own = self.precision if self.trials is None else self.trials
+        return own if self.lb is None or self.ub is None else joined_size(own, self.lb, self.ub)
+
+    @property
+    def censored(self) -> Bools:
+        return np.zeros(len(self.y), bool) if self.lower is None else self.lower != self.upper
+
+    @property
+    def interval(self) -> tuple[Floats, Floats]:
+        """`lower` and `upper`, which are both y where that was observed."""
+        if self.lower is None or self.upper is None:
+            return self.y, self.y
+        return np.where(self.censored, self.lower, self.y), np.where(self.censored, self.upper, self.y)
 
     def columns(self) -> dict[str, Floats]:
         """Those that these rows have, by name."""
@@ -76,6 +96,16 @@ class Rows:
 
 
 _COLUMNS = tuple(field.name for field in fields(Rows))
+
+
+def joined_size(own: Floats | None, lb: Floats, ub: Floats) -> Floats:
+    """The size of truncated rows, (rows, 3)."""
+    return np.column_stack([np.ones_like(lb) if own is None else own, lb, ub])
+
+
+def split_size(size: Floats | None) -> tuple[Floats | None, Floats | None]:
+    """The trials or precisions, and the truncation bounds as (2, rows)."""
+    return (size, None) if size is None or size.ndim == 1 else (size[:, 0], size[:, 1:].T)
 
 
 def per_rows(function: Callable[..., T]) -> Callable[..., T]:
@@ -167,6 +197,10 @@ class Family(ABC):
     aliases: ClassVar[tuple[str, ...]] = ()
     links: ClassVar[tuple[str, ...]]  # the default first
     concave_links: ClassVar[tuple[str, ...]] = ()  # those with which it is `log_concave`
+    # The links with which it stays so: when rows are censored, truncated, or truncated only from below.
+    concave_if_censored: ClassVar[tuple[str, ...]] = ()
+    concave_if_truncated: ClassVar[tuple[str, ...]] = ()
+    concave_if_late: ClassVar[tuple[str, ...]] = ()
     categorical: ClassVar[bool] = False  # y is a level's code, and `mean` gives each level's probability
     absorbs_intercept: ClassVar[bool] = False  # cutpoints stand in for the main predictor's constant
 
@@ -203,6 +237,16 @@ class Family(ABC):
     def discrete(self) -> bool:
         """Whether y is a count or a level."""
         return self.categorical
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The ends of the support, trials aside."""
+        return -np.inf, np.inf
+
+    @property
+    def atoms(self) -> tuple[float, ...]:
+        """The values to which a family that is not `discrete` gives a probability, not a density."""
+        return ()
 
     @property
     def response_note(self) -> str | None:
@@ -343,4 +387,72 @@ class Family(ABC):
 
     @abstractmethod
     def cdf(self, eta: Floats, rows: Rows, aux: Floats) -> tuple[Floats, Floats]:
-        """P(Y < y) and P(Y <= y), each (particles, rows)."""
+        """P(Y < y) and P(Y <= y), each (particles, rows). In a censored row, P(Y <= each bound)."""
+
+    def completed(
+        self, eta: Floats, rows: Rows, aux: Floats, rng: np.random.Generator | None = None
+    ) -> Floats:
+        """y, (particles, rows). A censored row has its mean given its bounds, or with `rng` a draw."""
+        return np.broadcast_to(rows.y, eta.shape[1:])
+
+    # The rest are for the families that can be censored. Their y is any number, (rows,) or (particles, rows).
+
+    def log_tail(
+        self, eta: Floats, aux: Floats, y: Floats, upper: bool, size: Floats | None = None
+    ) -> Floats:
+        """log P(Y > y) if `upper`, else log P(Y <= y). It stays accurate however small the probability."""
+        raise NotImplementedError
+
+    def log_tail_sum(self, eta: Floats, rows: Rows, aux: Floats, y: Floats, upper: bool) -> Floats:
+        """The weighted sum of `log_tail` at points inside the support, (particles,)."""
+        return self.log_tail(eta, aux, y, upper, rows.trials) @ rows.weights
+
+    def log_tail_derivative(
+        self,
+        eta: Floats,
+        aux: Floats,
+        y: Floats,
+        upper: bool,
+        size: Floats | None,
+        order: int,
+        axes: tuple[int, ...],
+    ) -> Floats:
+        """The gradient or Hessian of `log_tail` in the `axes`, before its own two. `PHI` comes last."""
+        eta, aux, y = (array.astype(float, copy=False) for array in (eta, aux, y))
+        size = None if size is None else size.astype(float, copy=False)
+        units = np.ones((len(axes), *eta.shape[1:]))
+        if self.boundary and axes[0] == 0:
+            units[0] = np.abs(eta[0])
+
+        def shifted(shifts: Floats) -> Floats:
+            moved, phi = eta.copy(), aux
+            for axis, shift, unit in zip(axes, shifts, units, strict=True):
+                if axis == PHI:
+                    phi = aux * np.exp(shift)
+                elif shift:
+                    moved[axis] += shift * unit
+            return self.log_tail(moved, phi, y, upper, size)
+
+        return central_differences(shifted, len(axes), order) / (
+            units if order == 1 else units[:, None] * units
+        )
+
+    def quantile(
+        self, eta: Floats, aux: Floats, below: Floats, above: Floats, size: Floats | None = None
+    ) -> Floats:
+        """The least y with log P(Y <= y) >= `below`. `above` is the log of the complement, for precision."""
+        below, above, unknown = np.broadcast_arrays(below, above, np.isnan(eta.sum(axis=0) + below + above))
+        out = np.full(below.shape, np.nan)
+        for upper, target in ((False, below), (True, above)):
+            if (chosen := ((above < below) == upper) & ~unknown).any():
+                arguments = as_one_particle(eta, aux, size, chosen)
+                excess = functools.partial(self._excess, *arguments, target[chosen], upper)
+                guess = np.nan_to_num(self.mean(*arguments)[0], nan=1, posinf=1)
+                out[chosen] = (least_count if self.discrete else least_amount)(excess, guess)
+        return out
+
+    def _excess(
+        self, eta: Floats, aux: Floats, size: Floats | None, target: Floats, upper: bool, y: Floats
+    ) -> Floats:
+        """Above zero where y is beyond the quantile."""
+        return (self.log_tail(eta, aux, y, upper, size)[0] - target) * (-1 if upper else 1)

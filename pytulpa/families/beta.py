@@ -6,6 +6,7 @@ import scipy
 from pytulpa.arrays import Bools, Floats
 from pytulpa.families.base import Phi, Predictor, Rows, per_rows
 from pytulpa.families.gamma_sums import log_gamma, log_gamma_sum
+from pytulpa.families.incomplete import log_incomplete_beta
 from pytulpa.families.links import PROBABILITY_LINKS
 from pytulpa.families.scales import average, probability_predictor
 from pytulpa.families.single import SinglePredictor
@@ -51,6 +52,7 @@ class Beta(SinglePredictor):
     links = ("logit", "probit", "cauchit", "cloglog")
     phi = Phi(power=-2)
     support = "strictly between 0 and 1"
+    ends = (0.0, 1.0)
 
     def _in_support(self, y: Floats) -> Bools:
         return (y > 0) & (y < 1)
@@ -58,7 +60,10 @@ class Beta(SinglePredictor):
     def _support_fix(self, y: Floats) -> str:
         if (y > 1).any():
             return "Divide percentages by 100."
-        return "For shares of counted trials, use family='binomial' or 'beta_binomial' with `n_trials`."
+        return (
+            "For proportions that reach 0 or 1, use family='ordbeta'; for zeros alone, add ziformula='~ 1'. "
+            "For shares of counted trials, use family='binomial' or 'beta_binomial' with `n_trials`."
+        )
 
     def predictors(self, rows: Rows, offset: Floats | None) -> tuple[Predictor, ...]:
         share = min(average(rows.y, rows.weights) or 0.5, 1 - 1e-15)
@@ -129,8 +134,9 @@ class Beta(SinglePredictor):
         # Small shapes give draws that round to 0 or 1, which are outside the support.
         return np.clip(draw_beta(rng, *shapes(self.link, z, phi)), np.finfo(float).tiny, np.nextafter(1, 0))
 
-    def _cdf(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        return scipy.special.betainc(*shapes(self.link, z, phi), rows.y)
+    def _log_tail(self, z: Floats, phi: Floats, y: Floats, upper: bool, trials: Floats | float) -> Floats:
+        (a, b), log_p, log_q = shapes(self.link, z, phi), np.log(y), np.log1p(-y)
+        return log_incomplete_beta(b, a, log_q, log_p) if upper else log_incomplete_beta(a, b, log_p, log_q)
 
 
 def draw_beta(rng: np.random.Generator, a: Floats, b: Floats) -> Floats:

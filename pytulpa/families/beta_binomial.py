@@ -21,6 +21,8 @@ from pytulpa.families.sums import in_blocks, tally
 from pytulpa.families.trials import Trials, draw_binomial, failures_of, log_choose_sum, trials_of
 
 _LONGEST_SUM = 200
+_LONGEST_FAR_SUM = 20_000
+_SHORTCUT_FLOOR = 1e-4  # a complement or an integral is good to about 1e-12, so smaller tails are summed
 
 
 @per_rows
@@ -33,12 +35,12 @@ def _distinct_trials(rows: Rows) -> tuple[Floats, Floats]:
     return tally(trials_of(rows), rows.weights)
 
 
-def _summed_cdf(y: Floats, n: Floats, a: Floats, b: Floats) -> Floats:
-    """P(Y <= y) by the ratio of successive probabilities."""
+def _log_summed_cdf(y: Floats, n: Floats | float, a: Floats, b: Floats) -> Floats:
+    """log P(Y <= y) by the ratio of successive probabilities."""
     log_term = log_rising(b, n) - log_rising(a + b, n)
-    total = np.zeros_like(log_term)
+    total = np.full_like(log_term, -np.inf)
     for k in range(int(y.max(initial=-1)) + 1):
-        total += np.where(k <= y, np.exp(log_term), 0)
+        total = np.where(k <= y, np.logaddexp(total, log_term), total)
         log_term += np.log((n - k) / (k + 1) * (a + k) / (b + (n - k - 1)))
     return total
 
@@ -148,14 +150,16 @@ class BetaBinomial(Trials):
     def _simulate(self, rng: np.random.Generator, z: Floats, phi: Floats, trials: Floats | float) -> Floats:
         return draw_binomial(rng, trials, draw_beta(rng, *shapes(self.link, z, phi)))
 
-    def _cdf(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        y, failures, n = rows.y, failures_of(rows), trials_of(rows)
-        a, b = shapes(self.link, z, phi)
-        low = y < np.minimum(failures, _LONGEST_SUM)
-        high = ~low & (failures <= _LONGEST_SUM)
-        middle = ~(low | high)
-        out = np.empty_like(a)
-        out[:, low] = _summed_cdf(y[low], n[low], a[:, low], b[:, low])
-        out[:, high] = 1 - _summed_cdf(failures[high] - 1, n[high], b[:, high], a[:, high])
-        out[:, middle] = _integrated_cdf(y[middle], n[middle], a[:, middle], b[:, middle])
-        return np.clip(out, 0, 1)
+    def _log_tail(self, z: Floats, phi: Floats, y: Floats, upper: bool, trials: Floats | float) -> Floats:
+        a, b, y, n = np.broadcast_arrays(*shapes(self.link, z, phi), y, trials)
+        if upper:  # the failures' lower tail
+            a, b, y = b, a, n - y - 1
+        summed = y < _LONGEST_SUM
+        high = ~summed & (n - y <= _LONGEST_SUM)
+        middle, out = ~(summed | high), np.zeros(a.shape)
+        out[high] = -np.expm1(_log_summed_cdf((n - y - 1)[high], n[high], b[high], a[high]))
+        out[middle] = _integrated_cdf(y[middle], n[middle], a[middle], b[middle])
+        summed |= (out < _SHORTCUT_FLOOR) & (y < _LONGEST_FAR_SUM)
+        out = np.log(np.maximum(out, 0))
+        out[summed] = _log_summed_cdf(y[summed], n[summed], a[summed], b[summed])
+        return np.minimum(out, 0)

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats, Ints
 from pytulpa.families.base import Rows, per_rows
+from pytulpa.families.incomplete import log_incomplete_beta
 from pytulpa.families.links import PROBABILITY_LINKS
 from pytulpa.families.special import binomial_log_density
 from pytulpa.families.sums import log_sum, softplus_sum, weighted_y
@@ -54,6 +54,7 @@ class Binomial(Trials):
     base_name = "binomial"
     links = ("logit", "probit", "cauchit", "log", "cloglog")
     concave_links = ("logit", "probit", "log", "cloglog")
+    concave_if_censored = concave_if_truncated = ("logit",)
 
     def _log_density(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         link, signs = PROBABILITY_LINKS[self.link], _signs(rows)
@@ -110,6 +111,8 @@ class Binomial(Trials):
     def _simulate(self, rng: np.random.Generator, z: Floats, phi: Floats, trials: Floats | float) -> Floats:
         return draw_binomial(rng, trials, self._mean(z, phi))
 
-    def _cdf(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        failures, q = failures_of(rows), PROBABILITY_LINKS[self.link].q(z)
-        return np.where(failures > 0, scipy.special.betainc(np.maximum(failures, 1), rows.y + 1, q), 1.0)
+    def _log_tail(self, z: Floats, phi: Floats, y: Floats, upper: bool, trials: Floats | float) -> Floats:
+        link = PROBABILITY_LINKS[self.link]
+        if upper:
+            return log_incomplete_beta(y + 1, trials - y, link.log_p(z), link.log_q(z))
+        return log_incomplete_beta(trials - y, y + 1, link.log_q(z), link.log_p(z))

@@ -1,7 +1,6 @@
 """What the families of unbounded counts share."""
 
 from abc import abstractmethod
-from typing import ClassVar
 
 import numpy as np
 import scipy
@@ -11,14 +10,13 @@ from pytulpa.families.base import Rows, per_rows
 from pytulpa.families.reading import is_count
 from pytulpa.families.single import PositiveMean, SinglePredictor
 from pytulpa.families.sums import distinct_y
-from pytulpa.formula.design import Design
 
 
 class Inflatable(SinglePredictor):
     """A family of counts, to which a predictor of zeros can be added."""
 
     counts = True
-    truncated: ClassVar[bool] = False  # it gives no zeros of its own
+    ends = (0.0, np.inf)
 
     @abstractmethod
     def _log_zero(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
@@ -33,9 +31,6 @@ class Inflatable(SinglePredictor):
 
     def log_zero_phi_score(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
         return self._log_zero_phi_score(self._natural(eta[0]), rows, aux)
-
-    def read_with_zeros(self, design: Design) -> Rows:
-        return self.read(design)
 
 
 class Counts(Inflatable, PositiveMean):

@@ -10,7 +10,7 @@ from pytulpa.families.base import Auxiliary
 from pytulpa.priors import Unconstrained, as_prior
 from pytulpa.priors.base import Prior
 
-SCALE_NAMES = {1: "phi", 2: "sqrt(phi)", -2: "1 / sqrt(phi)"}
+SCALE_NAMES = {1: "phi", 2: "sqrt(phi)", -1: "1 / phi", -2: "1 / sqrt(phi)"}
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from pytulpa.arrays import Floats
 from pytulpa.families.amounts import Amounts
 from pytulpa.families.base import Phi, Rows
 from pytulpa.families.gamma_sums import log_gamma
+from pytulpa.families.incomplete import log_incomplete_gamma
 from pytulpa.families.special import (
     LOG_2PI,
     SMALL,
@@ -37,6 +38,7 @@ class Gamma(Amounts):
     base_name = "gamma"
     links = ("log", "inverse", "identity")
     concave_links = ("log", "inverse")
+    concave_if_censored, concave_if_truncated = ("log",), ("inverse",)
     phi = Phi(power=-2)
 
     def _log_density(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
@@ -78,5 +80,16 @@ class Gamma(Amounts):
         # A small shape gives draws that round to zero, which is outside the support.
         return np.maximum(rng.standard_gamma(phi, z.shape) / phi * np.exp(z), np.finfo(float).tiny)
 
-    def _cdf(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        return scipy.special.gammainc(phi, phi * np.exp(log_y(rows) - z))
+    def _log_tail(self, z: Floats, phi: Floats, y: Floats, upper: bool, trials: Floats | float) -> Floats:
+        return log_incomplete_gamma(phi, np.log(phi) + np.log(y) - z, upper)
+
+    def quantile(
+        self, eta: Floats, aux: Floats, below: Floats, above: Floats, size: Floats | None = None
+    ) -> Floats:
+        if (np.minimum(below, above) < -600).any():  # the probability would underflow
+            return super().quantile(eta, aux, below, above, size)
+        shape, below, above = np.broadcast_arrays(aux, below, above)
+        standard, low = np.empty(shape.shape), below < above
+        standard[low] = scipy.special.gammaincinv(shape[low], np.exp(below[low]))
+        standard[~low] = scipy.special.gammainccinv(shape[~low], np.exp(above[~low]))
+        return np.maximum(standard / aux * np.exp(self._natural(eta[0])), np.finfo(float).tiny)

@@ -3,23 +3,27 @@
 from typing import ClassVar
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.families.base import Phi, Predictor, Rows
+from pytulpa.families.location_scale import LocationScale
 from pytulpa.families.scales import identity_predictor, positive_predictor, spread
-from pytulpa.families.single import SinglePredictor
 from pytulpa.families.special import LOG_2PI
+from pytulpa.families.standard import Normal, Standard
 from pytulpa.families.sums import total_weight
 
 
-class Gaussian(SinglePredictor):
+class Gaussian(LocationScale):
     """z = mu."""
 
     base_name = "gaussian"
     links: ClassVar[tuple[str, ...]] = ("identity", "log", "inverse")
-    concave_links = ("identity",)
+    concave_links = concave_if_censored = concave_if_truncated = ("identity",)
     phi = Phi(power=2, prior_on_sd=True, has_units=True)
+
+    @property
+    def standard(self) -> Standard:
+        return Normal()
 
     @property
     def boundary(self) -> int:
@@ -98,6 +102,3 @@ class Gaussian(SinglePredictor):
 
     def _simulate(self, rng: np.random.Generator, z: Floats, phi: Floats, trials: Floats | float) -> Floats:
         return z + np.sqrt(phi) * rng.standard_normal(z.shape)
-
-    def _cdf(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        return scipy.special.ndtr((self._normal(rows) - z) / np.sqrt(phi))

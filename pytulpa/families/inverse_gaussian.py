@@ -6,9 +6,9 @@ import scipy
 from pytulpa.arrays import Bools, Floats
 from pytulpa.families.amounts import Amounts
 from pytulpa.families.base import Phi, Rows
-from pytulpa.families.normal import ROOT_2PI, mills_ratio
+from pytulpa.families.normal import mills_ratio
 from pytulpa.families.scales import average
-from pytulpa.families.special import LOG_2PI
+from pytulpa.families.special import LOG_2PI, log1mexp
 from pytulpa.families.sums import log_y, log_y_sum, total_weight
 
 
@@ -16,6 +16,7 @@ class InverseGaussian(Amounts):
     base_name = "inverse_gaussian"
     links = ("log", "1mu2", "inverse", "identity")
     concave_links = ("1mu2", "inverse")
+    concave_if_truncated = ("1mu2",)
     phi = Phi(power=2, has_units=True)
 
     def _phi_unit(self, rows: Rows) -> float:
@@ -68,7 +69,15 @@ class InverseGaussian(Amounts):
         ratio = 1 + half + np.sqrt(half) * np.sqrt(half + 2)
         return np.where(rng.random(z.shape) * (1 + ratio) < 1, mean * ratio, mean / ratio)
 
-    def _cdf(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        root, excess = 1 / np.sqrt(phi * rows.y), np.expm1(log_y(rows) - z)
-        reflected = np.exp(-np.square(root * excess) / 2) / ROOT_2PI * mills_ratio(root * (excess + 2))
-        return np.minimum(scipy.special.ndtr(root * excess) + reflected, 1)
+    def _log_tail(self, z: Floats, phi: Floats, y: Floats, upper: bool, trials: Floats | float) -> Floats:
+        root = 1 / np.sqrt(phi * y)
+        near = root * np.expm1(np.log(y) - z)
+        log_normal, reflected = -(near * near + LOG_2PI) / 2, mills_ratio(near + 2 * root)
+        below = np.minimum(np.logaddexp(scipy.special.log_ndtr(near), log_normal + np.log(reflected)), 0)
+        if not upper:
+            return below
+        # Where two Mills ratios cancel, their difference is the gap times the slope between them.
+        ratio, middle = mills_ratio(near), near + root
+        slope = np.where(middle > 1e3, 1 / (middle * middle + 3), 1 - middle * mills_ratio(middle))
+        difference = np.where(reflected > (1 - 1e-5) * ratio, 2 * root * slope, ratio - reflected)
+        return np.where(near < -1, log1mexp(below), log_normal + np.log(difference))

@@ -12,6 +12,7 @@ from pytulpa.families.sums import log_y, log_y_sum
 class Lognormal(AboveZero, Gaussian):
     base_name = "lognormal"
     links = ("identity", "log")
+    on_logs = True
 
     def _normal(self, rows: Rows) -> Floats:
         return log_y(rows)

@@ -7,7 +7,7 @@ from pytulpa.arrays import Bools, Floats
 from pytulpa.families.base import Phi, Rows, per_rows
 from pytulpa.families.counts import Counts, draw_poisson, log_factorial_sum
 from pytulpa.families.gamma_sums import RisingSum, quick_log_rising
-from pytulpa.families.neg_binomial_2 import negative_binomial_log_density, negative_binomial_tail
+from pytulpa.families.neg_binomial_2 import negative_binomial_log_density, negative_binomial_log_tail
 from pytulpa.families.special import SMALL, digamma_difference, scaled_trigamma_difference
 from pytulpa.families.sums import weighted_y
 
@@ -85,5 +85,5 @@ class NegBinomial1(Counts):
     def _simulate(self, rng: np.random.Generator, z: Floats, phi: Floats, trials: Floats | float) -> Floats:
         return draw_poisson(rng, rng.standard_gamma(_size(z, phi)) * phi)
 
-    def _cdf(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        return negative_binomial_tail(rows.y, _size(z, phi), np.log(phi))
+    def _log_tail(self, z: Floats, phi: Floats, y: Floats, upper: bool, trials: Floats | float) -> Floats:
+        return negative_binomial_log_tail(y, _size(z, phi), np.log(phi), upper)

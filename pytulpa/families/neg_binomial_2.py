@@ -9,6 +9,7 @@ from pytulpa.arrays import Bools, Floats
 from pytulpa.families.base import Phi, Rows, per_rows
 from pytulpa.families.counts import Counts, draw_poisson, log_factorial_sum
 from pytulpa.families.gamma_sums import quick_log_rising
+from pytulpa.families.incomplete import log_incomplete_beta
 from pytulpa.families.special import (
     SMALL,
     binomial_log_density,
@@ -26,13 +27,11 @@ def negative_binomial_log_density(y: Floats, size: Floats, log_odds: Floats) -> 
     return binomial_log_density(size, y, log_p, log_q) - np.where(y > 0, np.log1p(y / size), 0)
 
 
-def negative_binomial_tail(y: Floats, size: Floats, log_odds: Floats, upper: bool = False) -> Floats:
-    """P(Y <= y), or P(Y > y) if `upper`."""
-    # Each form is given the smaller of p and 1 - p, which is the one known to full precision.
-    small = expit(-np.abs(log_odds))
-    flip = log_odds < 0
-    tail = scipy.special.betainc(np.where(flip, y + 1, size), np.where(flip, size, y + 1), small)
-    return np.where(flip != upper, 1 - tail, tail)
+def negative_binomial_log_tail(y: Floats, size: Floats, log_odds: Floats, upper: bool) -> Floats:
+    log_p, log_q = -softplus(log_odds), -softplus(-log_odds)
+    if upper:
+        return log_incomplete_beta(y + 1, size, log_q, log_p)
+    return log_incomplete_beta(size, y + 1, log_p, log_q)
 
 
 def _log_coefficient(y: Floats, size: Floats) -> Floats:
@@ -54,6 +53,7 @@ class NegBinomial2(Counts):
     aliases: ClassVar[tuple[str, ...]] = ("negbin", "negative_binomial", "nbinom2", "nb2")
     links: ClassVar[tuple[str, ...]] = ("log", "identity", "sqrt")
     concave_links: ClassVar[tuple[str, ...]] = ("log",)
+    concave_if_censored: ClassVar[tuple[str, ...]] = ("log",)
     phi = Phi(power=-2)
 
     def _log_density(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
@@ -121,5 +121,5 @@ class NegBinomial2(Counts):
     def _simulate(self, rng: np.random.Generator, z: Floats, phi: Floats, trials: Floats | float) -> Floats:
         return draw_poisson(rng, rng.standard_gamma(phi, z.shape) / phi * np.exp(z))
 
-    def _cdf(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        return negative_binomial_tail(rows.y, phi, z - np.log(phi))
+    def _log_tail(self, z: Floats, phi: Floats, y: Floats, upper: bool, trials: Floats | float) -> Floats:
+        return negative_binomial_log_tail(y, phi, z - np.log(phi), upper)

@@ -8,6 +8,7 @@ import scipy
 from pytulpa.arrays import Floats
 from pytulpa.families.base import Rows
 from pytulpa.families.counts import Counts, draw_poisson, log_factorial_sum
+from pytulpa.families.incomplete import log_incomplete_gamma
 from pytulpa.families.special import SMALL, poisson_log_density
 from pytulpa.families.sums import weighted_y
 
@@ -16,6 +17,7 @@ class Poisson(Counts):
     base_name = "poisson"
     links: ClassVar[tuple[str, ...]] = ("log", "identity", "sqrt")
     concave_links = links
+    concave_if_censored = concave_if_truncated = ("log",)
 
     def _log_density(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         if rows.y.max(initial=0) > SMALL:
@@ -48,5 +50,5 @@ class Poisson(Counts):
     def _simulate(self, rng: np.random.Generator, z: Floats, phi: Floats, trials: Floats | float) -> Floats:
         return draw_poisson(rng, np.exp(z))
 
-    def _cdf(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        return scipy.special.gammaincc(rows.y + 1, np.exp(z))
+    def _log_tail(self, z: Floats, phi: Floats, y: Floats, upper: bool, trials: Floats | float) -> Floats:
+        return log_incomplete_gamma(y + 1, z, not upper)

@@ -1,9 +1,11 @@
 """From what a user passes as `family` to a `Family`."""
 
+import math
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from pytulpa.errors import InputError, InputTypeError, listing, suggestion
+from pytulpa.errors import InputError, InputTypeError, check_between, listing, suggestion
 from pytulpa.families.base import Family
 from pytulpa.families.beta import Beta
 from pytulpa.families.beta_binomial import BetaBinomial
@@ -13,18 +15,24 @@ from pytulpa.families.from_statsmodels import translate
 from pytulpa.families.gamma import Gamma
 from pytulpa.families.gaussian import Gaussian
 from pytulpa.families.inverse_gaussian import InverseGaussian
+from pytulpa.families.lifetimes import Exponential, LogLogistic, Weibull
 from pytulpa.families.lognormal import Lognormal
 from pytulpa.families.multinomial import Multinomial
 from pytulpa.families.neg_binomial_1 import NegBinomial1
 from pytulpa.families.neg_binomial_2 import NegBinomial2
+from pytulpa.families.ordbeta import OrderedBeta
 from pytulpa.families.ordinal import Ordinal, OrdinalProbit
 from pytulpa.families.poisson import Poisson
 from pytulpa.families.single import SinglePredictor
 from pytulpa.families.student_t import StudentT
 from pytulpa.families.truncated import TruncatedNegBinomial2, TruncatedPoisson
 from pytulpa.families.tweedie import Tweedie
+from pytulpa.families.wrappers.censored import Censored
 from pytulpa.families.wrappers.dispersion_model import DispersionModel
+from pytulpa.families.wrappers.hurdle import Hurdle
+from pytulpa.families.wrappers.known_errors import KnownErrors, KnownErrorsAndNoise
 from pytulpa.families.wrappers.precision_weighted import PrecisionWeighted
+from pytulpa.families.wrappers.truncated import Truncated
 from pytulpa.families.wrappers.zero_inflated import ZeroInflated
 
 FAMILIES: tuple[type[Family], ...] = (
@@ -40,7 +48,11 @@ FAMILIES: tuple[type[Family], ...] = (
     TruncatedNegBinomial2,
     Gamma,
     InverseGaussian,
+    Weibull,
+    Exponential,
+    LogLogistic,
     Beta,
+    OrderedBeta,
     Tweedie,
     Multinomial,
     Ordinal,
@@ -58,6 +70,12 @@ _INSTEAD = {
     "cumulative": "'ordinal'",
     **dict.fromkeys(("zip", "zero_inflated_poisson"), "'poisson' with a `ziformula`"),
     **dict.fromkeys(("zinb", "zero_inflated_negbinomial"), "'neg_binomial_2' with a `ziformula`"),
+    **{f"hurdle_{name}": f"'{name}' with a `ziformula`" for name in ("gamma", "lognormal")},
+    "zigamma": "'gamma' with a `ziformula`",
+    "zero_inflated_beta": "'beta' with a `ziformula`",
+    "zero_one_inflated_beta": "'ordbeta' for proportions that reach 0 and 1",
+    "tobit": "'gaussian' with a censored response, as in y | cens(c) ~ x",
+    **dict.fromkeys(("cox", "coxph"), "'weibull', whose hazards are also proportional"),
     "hurdle_poisson": "'truncated_poisson' with a `ziformula`",
     "hurdle_negbinomial": "'truncated_neg_binomial_2' with a `ziformula`",
 }
@@ -107,8 +125,13 @@ def resolve_family(
     zero_inflated: bool = False,
     dispersion_model: bool = False,
     precision_weights: bool = False,
+    additions: Collection[str] = (),
+    phi: Any = None,
 ) -> Family:
-    """Build the family from a name, with a link's suffix or without, or from a statsmodels family."""
+    """Build the family from a name, with a link's suffix or without, or from a statsmodels family.
+
+    `additions` are those of the formula's left-hand side: any of "cens", "trunc", "se" and "sigma".
+    """
     if isinstance(family, str):
         resolved = _parse(family)
     elif (translated := translate(family)) is not None:
@@ -129,18 +152,62 @@ def resolve_family(
     resolved = resolved.with_phi2(phi2).with_baseline(baseline)
     if zero_inflated:
         resolved = _with_zeros(resolved)
+    if isinstance(resolved, OrderedBeta):
+        resolved = _ordered_beta(resolved, phi, dispersion_model or precision_weights)
+    for addition, wrapper in (("cens", Censored), ("trunc", Truncated)):
+        if addition in additions:
+            _require_tails(resolved)
+            resolved = wrapper.around(resolved)
+    if "se" in additions:
+        resolved = _with_errors(resolved, "sigma" in additions, precision_weights, dispersion_model)
     if precision_weights:
         resolved = _with_precision(resolved)
     return _with_dispersion(resolved) if dispersion_model else resolved
 
 
 def _with_zeros(family: Family) -> Family:
-    if not isinstance(family, Inflatable):
-        counts = [kind.base_name for kind in FAMILIES if issubclass(kind, Inflatable)]
+    if isinstance(family, Inflatable) and family.limits[0] == 0:
+        return ZeroInflated.around(family)
+    if family.limits[0] >= 0 and not family.atoms:
+        return Hurdle.around(family)
+    reason = "already gives exact zeros" if family.atoms else "is not one"
+    raise InputError(
+        f"`ziformula` needs a family of counts, amounts above zero or proportions, such as 'poisson', "
+        f"'gamma' or 'beta'; {family.name!r} {reason}."
+    )
+
+
+def _ordered_beta(family: OrderedBeta, phi: Any, phi_varies: bool) -> Family:
+    if phi_varies:
         raise InputError(
-            f"`ziformula` needs a family of counts, one of {listing(counts)}; got {family.name!r}."
+            "The ordbeta family has one phi for all rows, so it takes neither `dispformula` nor precision "
+            "weights. If only zeros occur, family='beta' with a `ziformula` takes both."
         )
-    return ZeroInflated.around(family)
+    return family if phi is None else replace(family, held_phi=check_between("phi", phi, 0))
+
+
+def _require_tails(family: Family) -> None:
+    if family.categorical or isinstance(family, OrderedBeta):
+        raise InputError(
+            f"The {family.name} family cannot be censored or truncated. Use a family of counts, amounts or "
+            "other numbers."
+        )
+
+
+def _with_errors(family: Family, sigma: bool, precision_weights: bool, dispersion_model: bool) -> Family:
+    if family.limits[0] > -math.inf or family.categorical:
+        raise InputError(
+            f"se() is for the gaussian and t families; got {family.name!r}. For ratios, model their logs "
+            "with the standard errors of those."
+        )
+    if precision_weights:
+        raise InputError('se() already gives each row its precision. Leave out weights_type="precision".')
+    if dispersion_model and not sigma:
+        raise InputError(
+            "se() gives all of each row's noise, which leaves none for `dispformula` to model. "
+            "Write se(s, sigma = TRUE)."
+        )
+    return (KnownErrorsAndNoise if sigma else KnownErrors).around(family)
 
 
 def _with_precision(family: Family) -> Family:
@@ -149,6 +216,11 @@ def _with_precision(family: Family) -> Family:
             f'weights_type="precision" divides the variance of a continuous response; {family.name!r} is '
             'discrete. Use "frequency" or "sampling". For rates, model the counts with offset(log(exposure)).'
         )
+    if family.dispersion is None:
+        raise InputError(
+            f'weights_type="precision" scales phi, and the {family.name} family has none. '
+            'Use "frequency" or "sampling".'
+        )
     return PrecisionWeighted.around(family)
 
 
@@ -156,6 +228,6 @@ def _with_dispersion(family: Family) -> Family:
     if family.dispersion is None:
         raise InputError(
             f"`dispformula` models phi, and the {family.name} family has none. For overdispersed counts use "
-            "'neg_binomial_2', and for overdispersed successes 'beta_binomial'."
+            "'neg_binomial_2', for overdispersed successes 'beta_binomial', and for times 'weibull'."
         )
     return DispersionModel.around(family)

@@ -42,6 +42,11 @@ class SinglePredictor(Family):
     phi: ClassVar[Phi | None] = None
     counts: ClassVar[bool] = False
     support: ClassVar[str] = "finite"
+    ends: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return self.ends
 
     @property
     def discrete(self) -> bool:
@@ -114,8 +119,8 @@ class SinglePredictor(Family):
     ) -> Floats: ...
 
     @abstractmethod
-    def _cdf(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        """P(Y <= y), for y in the support."""
+    def _log_tail(self, z: Floats, phi: Floats, y: Floats, upper: bool, trials: Floats | float) -> Floats:
+        """For a y with some probability on both sides. It is whole, if the family is of counts."""
 
     def bind(self, design: Design) -> Self:
         return self
@@ -237,13 +242,26 @@ class SinglePredictor(Family):
     ) -> Floats:
         return self._simulate(rng, self._natural(eta[0]), aux, 1.0 if size is None else size)
 
+    def log_tail(
+        self, eta: Floats, aux: Floats, y: Floats, upper: bool, size: Floats | None = None
+    ) -> Floats:
+        z, trials, (least, most) = self._natural(eta[0]), 1.0 if size is None else size, self.limits
+        y = np.floor(y) if self.counts else y
+        under = y < least if self.counts or self.atoms else y <= least
+        outside = under | (y >= (trials if self.takes_trials else most))
+        if not outside.any():
+            return self._log_tail(z, aux, y, upper, trials)
+        certain = np.where(under == upper, 0, -np.inf) + 0 * z
+        if outside.all():
+            return certain
+        inside = self._log_tail(z, aux, np.where(outside, least if self.counts else 0.5, y), upper, trials)
+        return np.where(outside, certain, inside)
+
     def cdf(self, eta: Floats, rows: Rows, aux: Floats) -> tuple[Floats, Floats]:
-        z = self._natural(eta[0])
-        upper = self._cdf(z, rows, aux)
+        upper = np.exp(self.log_tail(eta, aux, rows.y, False, rows.trials))
         if not self.counts:
-            return upper, upper
-        before = rows.with_columns(y=np.maximum(rows.y - 1, 0))
-        return np.minimum(self._cdf(z, before, aux) * (rows.y > 0), upper), upper
+            return upper * ~np.isin(rows.y, self.atoms), upper
+        return np.minimum(np.exp(self.log_tail(eta, aux, rows.y - 1, False, rows.trials)), upper), upper
 
 
 class PositiveMean(SinglePredictor):

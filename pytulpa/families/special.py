@@ -71,6 +71,11 @@ def log_any(log_rate: Floats) -> Floats:
     return np.where(rate > 1, np.log1p(-np.exp(-rate)), small)
 
 
+def log1mexp(x: Floats) -> Floats:
+    """log(1 - exp(x)), for x <= 0."""
+    return np.where(x < -1, np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+
+
 def exp_remainder(x: Floats) -> Floats:
     """exp(x) - 1 - x."""
     out = np.expm1(x)

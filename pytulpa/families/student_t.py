@@ -5,18 +5,18 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import check_between
 from pytulpa.families.base import Phi, Predictor, Rows
+from pytulpa.families.location_scale import LocationScale
 from pytulpa.families.scales import identity_predictor, spread
-from pytulpa.families.single import LARGE, SinglePredictor
-from pytulpa.families.special import log_rising
+from pytulpa.families.single import LARGE
+from pytulpa.families.standard import Student
 from pytulpa.families.sums import log_sum, total_weight
 
 
-class StudentT(SinglePredictor):
+class StudentT(LocationScale):
     base_name = "t"
     aliases = ("student_t",)
     links = ("identity",)
@@ -25,6 +25,10 @@ class StudentT(SinglePredictor):
     @property
     def df(self) -> float:
         return self.phi2 or 4.0
+
+    @property
+    def standard(self) -> Student:
+        return Student(self.df)
 
     def with_phi2(self, phi2: Any) -> Self:
         return replace(self, phi2=self.df if phi2 is None else check_between("phi2", phi2, 0))
@@ -43,7 +47,7 @@ class StudentT(SinglePredictor):
         return never, never
 
     def _log_peak(self, phi: Floats) -> Floats:
-        return log_rising(np.array([self.df / 2]), 0.5) - math.log(math.pi * self.df) / 2 - np.log(phi)
+        return self.standard.log_peak - np.log(phi)
 
     def _log_density(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         return self._log_peak(phi) - (self.df + 1) / 2 * np.log1p(np.square((rows.y - z) / phi) / self.df)
@@ -90,6 +94,3 @@ class StudentT(SinglePredictor):
 
     def _simulate(self, rng: np.random.Generator, z: Floats, phi: Floats, trials: Floats | float) -> Floats:
         return z + phi * rng.standard_t(self.df, z.shape)
-
-    def _cdf(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        return scipy.special.stdtr(self.df, (rows.y - z) / phi)

@@ -3,15 +3,14 @@
 from abc import abstractmethod
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.families.base import Rows
 from pytulpa.families.counts import Counts, draw_poisson
-from pytulpa.families.neg_binomial_2 import NegBinomial2, negative_binomial_tail
+from pytulpa.families.neg_binomial_2 import NegBinomial2
 from pytulpa.families.poisson import Poisson
 from pytulpa.families.reading import require, response_of
-from pytulpa.families.special import expit, log_any, over_expm1, softplus
+from pytulpa.families.special import expit, log1mexp, log_any, over_expm1, softplus
 from pytulpa.families.sums import log_sum
 from pytulpa.formula.design import Design
 
@@ -19,7 +18,7 @@ from pytulpa.formula.design import Design
 class Truncated(Counts):
     """Put before the untruncated family among the bases, so that `super()` is that family."""
 
-    truncated = True
+    ends = (1.0, np.inf)
 
     @abstractmethod
     def _log_rate(self, z: Floats, phi: Floats) -> Floats: ...
@@ -37,15 +36,8 @@ class Truncated(Counts):
         """The rate over what the untruncated kernel leaves in z."""
 
     @abstractmethod
-    def _survival(self, z: Floats, y: Floats, phi: Floats) -> Floats:
-        """P(Y > y) before truncation."""
-
-    @abstractmethod
     def _mean_after_first(self, rng: np.random.Generator, rate_left: Floats, phi: Floats) -> Floats:
         """Draw the Poisson mean of the events that follow the first."""
-
-    def read_with_zeros(self, design: Design) -> Rows:
-        return super().read(design)
 
     def read(self, design: Design) -> Rows:
         rows = super().read(design)
@@ -99,10 +91,15 @@ class Truncated(Counts):
         wait = -np.log1p(rng.random(z.shape) * np.expm1(-rate))
         return 1 + draw_poisson(rng, self._mean_after_first(rng, np.maximum(rate - wait, 0), phi))
 
-    def _cdf(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        z = np.maximum(z, -300)
-        above = self._survival(z, rows.y, phi) / np.exp(log_any(self._log_rate(z, phi)))
-        return np.maximum(1 - above, 0) * (rows.y > 0)
+    def _log_tail(self, z: Floats, phi: Floats, y: Floats, upper: bool, trials: Floats | float) -> Floats:
+        z = np.maximum(z, -1e4)
+        log_rate, whole = self._log_rate(z, phi), super()._log_tail  # type: ignore[safe-super]
+        above = np.minimum(whole(z, phi, y, True, trials) - log_any(log_rate), 0)
+        if upper:
+            return above
+        with_zero = whole(z, phi, y, False, trials)
+        below = with_zero + log1mexp(np.minimum(-np.exp(log_rate) - with_zero, -1e-16)) - log_any(log_rate)
+        return np.where(above < -1e-2, log1mexp(above), below)
 
 
 class TruncatedPoisson(Truncated, Poisson):
@@ -122,9 +119,6 @@ class TruncatedPoisson(Truncated, Poisson):
     def _rate_factor(self, phi: Floats) -> Floats:
         return np.ones((1, 1))
 
-    def _survival(self, z: Floats, y: Floats, phi: Floats) -> Floats:
-        return scipy.special.gammainc(y + 1, np.exp(z))
-
     def _mean_after_first(self, rng: np.random.Generator, rate_left: Floats, phi: Floats) -> Floats:
         return rate_left
 
@@ -133,7 +127,7 @@ class TruncatedNegBinomial2(Truncated, NegBinomial2):
     base_name = "truncated_neg_binomial_2"
     aliases = ("tnbinom2",)
     links = ("log",)
-    concave_links = ()
+    concave_links = concave_if_censored = ()
 
     def _log_rate(self, z: Floats, phi: Floats) -> Floats:
         log_odds = z - np.log(phi)
@@ -149,9 +143,6 @@ class TruncatedNegBinomial2(Truncated, NegBinomial2):
 
     def _rate_factor(self, phi: Floats) -> Floats:
         return phi
-
-    def _survival(self, z: Floats, y: Floats, phi: Floats) -> Floats:
-        return negative_binomial_tail(y, phi, z - np.log(phi), upper=True)
 
     def _mean_after_first(self, rng: np.random.Generator, rate_left: Floats, phi: Floats) -> Floats:
         return rng.standard_gamma(phi + 1, rate_left.shape) * np.expm1(rate_left / phi)

@@ -16,6 +16,7 @@ from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError, check_between
 from pytulpa.families.base import Phi, Rows, per_rows
 from pytulpa.families.counts import draw_poisson
+from pytulpa.families.incomplete import log_incomplete_gamma
 from pytulpa.families.panels import Panels
 from pytulpa.families.scales import average
 from pytulpa.families.single import LARGE, PositiveMean
@@ -84,6 +85,11 @@ class Tweedie(PositiveMean):
     concave_links = links
     phi = Phi(power=2, has_units=True)
     support = "at least 0"
+    ends = (0.0, np.inf)
+
+    @property
+    def atoms(self) -> tuple[float, ...]:
+        return (0.0,)
 
     @property
     def power(self) -> float:
@@ -172,21 +178,25 @@ class Tweedie(PositiveMean):
         count = draw_poisson(rng, self._events(z, phi))
         return rng.standard_gamma(count * _shape(self.power)) * self._term_scale(z, phi)
 
-    def _cdf(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        events, scaled = np.minimum(self._events(z, phi), 1e300), rows.y / self._term_scale(z, phi)
-        root = np.sqrt(events)
+    def _log_tail(self, z: Floats, phi: Floats, y: Floats, upper: bool, trials: Floats | float) -> Floats:
+        """A sum over the number of events. In a far tail, those that count are the likeliest given y."""
+        events, log_scaled = (
+            np.minimum(self._events(z, phi), 1e300),
+            np.log(y) - np.log(self._term_scale(z, phi)),
+        )
+        centre = (np.maximum if upper else np.minimum)(
+            events, np.minimum(self._events(np.log(y), phi), 1e300)
+        )
+        root = np.sqrt(centre)
         reach = 7.5 * root + 8
-        count = np.maximum(np.floor(events - reach), 1)
+        count = np.maximum(np.floor(centre - reach), 1)
         stride = np.where(count > 1, np.maximum(np.floor(root * (self.power - 1) ** 0.5 / 2), 1), 1)
-        total = np.exp(-events)
-        steps = np.nan_to_num(np.where(count > 1, 2 * reach, events + reach) / stride)
+        total = np.full_like(events, -np.inf) if upper else -events
+        steps = np.nan_to_num(np.where(count > 1, 2 * reach, centre + reach) / stride)
         for step in range(int(steps.max(initial=0)) + 1):
             at = step <= steps
             terms = count[at] + step * stride[at]
-            mass = np.exp(poisson_log_density(terms, np.log(events[at]))) * stride[at]
-            total[at] += mass * scipy.special.gammainc(terms * _shape(self.power), scaled[at])
-        return np.minimum(total, 1)
-
-    def cdf(self, eta: Floats, rows: Rows, aux: Floats) -> tuple[Floats, Floats]:
-        upper = self._cdf(eta[0], rows, aux)
-        return upper * (rows.y > 0), upper
+            mass = poisson_log_density(terms, np.log(events[at])) + np.log(stride[at])
+            mass += log_incomplete_gamma(terms * _shape(self.power), log_scaled[at], upper)
+            total[at] = np.logaddexp(total[at], mass)
+        return np.minimum(total, 0)

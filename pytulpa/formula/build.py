@@ -79,6 +79,7 @@ def build_design(
     structure = replace(structure, of_fields=tuple(of_fields))
     with np.errstate(all="ignore"):
         evaluator, counts, kept = _observations(structure, frame, given)
+        counts |= _counts_in_formula(structure, evaluator, counts)
         rows = evaluate_rows(structure, evaluator, counts, response=True, groups=True)
         rows.add_fields(structure, evaluator)
         _note_removed(structure, evaluator, rows)
@@ -115,7 +116,7 @@ def build_design(
             other_counts={
                 argument: float(data[0]) if np.ndim(given[argument]) == 0 else None
                 for argument, data in rows.counts.items()
-                if argument not in count_columns
+                if argument not in count_columns and given[argument] is not None
             },
         )
         return replace(recipe.assemble(rows, factors), variables=rows.variables), recipe
@@ -158,7 +159,7 @@ def _observations(
     evaluator, kept = Evaluator(frame), np.arange(len(frame))
     nodes = [*structure.variables().values(), *structure.grouping_variables().values()]
     nodes += [variable.node for variable in structure.field_variables()]
-    nodes += [structure.response] if structure.response else []
+    nodes += structure.left.nodes.values()
     names = [name for node in nodes for name in node.names() if name in evaluator.names]
     counts = read_counts(evaluator, **given)
     empty = hygiene.empty_rows(frame, [evaluator.read(name) for name in names])
@@ -172,6 +173,15 @@ def _observations(
         if node.kind == "name" and node.value in whole.names:
             hygiene.check_predictor(node.value, whole.series(node.value))
     return evaluator, counts, kept
+
+
+def _counts_in_formula(
+    structure: Structure, evaluator: Evaluator, given: dict[str, Floats]
+) -> dict[str, Floats]:
+    for argument, node in structure.left.counts.items():
+        if argument in given:
+            raise node.error(f"`{argument}` is given both in the formula and as an argument. Keep one.")
+    return read_counts(evaluator, **structure.left.counts)
 
 
 def _note_removed(structure: Structure, evaluator: Evaluator, rows: Rows) -> None:

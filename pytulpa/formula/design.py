@@ -1,5 +1,6 @@
 """What a formula and a table become: plain arrays with R's names."""
 
+import math
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -18,6 +19,16 @@ class Columns:
 
 
 @dataclass(frozen=True, eq=False)
+class Bounds:
+    """An interval for each row. An open side is infinite, and a finite upper end is included."""
+
+    lower: Floats
+    upper: Floats
+    closed: bool  # the lower end is included too
+    common: tuple[float, float] = (-math.inf, math.inf)  # the ends that the formula gives as numbers
+
+
+@dataclass(frozen=True, eq=False)
 class Response:
     """The left-hand side, before any family has judged it."""
 
@@ -25,6 +36,9 @@ class Response:
     values: Floats  # (rows,); (rows, k) from cbind(); codes from 0 for a factor; 0 or 1 for a logical
     levels: tuple[str, ...] | None = None  # of a factor or text
     ordered: bool = False
+    censoring: Bounds | None = None  # equal where observed; elsewhere `values` has the bound or the midpoint
+    truncation: Bounds | None = None
+    se: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)

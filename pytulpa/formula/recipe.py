@@ -10,6 +10,7 @@ import pandas as pd
 
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.errors import InputError, listing
+from pytulpa.formula.additions import checked_additions
 from pytulpa.formula.design import Columns, Design, GroupTerm, Response
 from pytulpa.formula.evaluate import Evaluator, Memory
 from pytulpa.formula.frames import view_as_frame
@@ -18,6 +19,7 @@ from pytulpa.formula.layout import Layout
 from pytulpa.formula.needs import needed_table
 from pytulpa.formula.rows import Rows, evaluate_rows, read_counts
 from pytulpa.formula.structure import Grouping, Structure
+from pytulpa.formula.syntax import Node
 from pytulpa.formula.values import Unusable, Value, as_factor, cross, extend_levels, numbers
 from pytulpa.formula.variables import Variables
 
@@ -70,8 +72,18 @@ class Recipe:
         removed = self.only_removed
         return needed_table(frame, self.structure, set(self.variables) - removed, removed)
 
-    def count_source(self, argument: str, columns: Collection[str]) -> str | float | None:
+    def _columns_in(self, node: Node) -> set[str]:
+        return set(node.names()).intersection(self.variables)
+
+    def left_source(self, role: str, columns: Collection[str]) -> Node | None:
+        """Give an expression of the left-hand side, if it has one for this role that these columns supply."""
+        node = self.structure.left.nodes.get(role)
+        return node if node and self._columns_in(node).issubset(columns) else None
+
+    def count_source(self, argument: str, columns: Collection[str]) -> Node | str | float | None:
         """Say where rows with these columns get "weights" or "n_trials": a column, a number or nowhere."""
+        if argument in self.structure.left.counts:
+            return self.left_source(argument, columns)
         # R's model frames name them so, and no column of the user's does by chance.
         names = (self.count_columns.get(argument), f"({argument})")
         if argument not in self.count_columns and argument not in self.other_counts:
@@ -125,7 +137,9 @@ class Recipe:
         evaluator = Evaluator(view_as_frame(newdata, "newdata"), self.memory)
         given = {"weights": weights, "n_trials": n_trials}
         for argument, source in given.items():
-            given[argument] = self.count_source(argument, evaluator.names) if source is None else source
+            if source is None:
+                required = self.structure.left.counts.get(argument) if response else None
+                given[argument] = required or self.count_source(argument, evaluator.names)
         with np.errstate(all="ignore"):
             rows = evaluate_rows(self.structure, evaluator, read_counts(evaluator, **given), response, groups)
             if fields:
@@ -144,8 +158,8 @@ class Recipe:
                     else self.first_row[each].take(np.zeros(len(incomplete), np.intp))
                     for each, value in rows.variables.items()
                 }
-            if rows.response is not None and self.structure.response is not None:
-                label = self.structure.response.text
+            if rows.response is not None:
+                label = self.structure.left.label
                 rows.response = _conform(label, rows.response, self.response_levels, incomplete, rows.index)
                 self._require_counts(rows)
             rows.counts = {
@@ -204,10 +218,14 @@ class Recipe:
                 )
             )
         response = None
-        if rows.response is not None and structure.response is not None:
+        if rows.response is not None:
             values = np.array(rows.response.data, dtype=float, order="C")
             values = values[:, 0] if values.shape[1:] == (1,) else values
-            response = Response(structure.response.text, values, self.response_levels, rows.response.ordered)
+            left, ordered = structure.left, rows.response.ordered
+            additions = checked_additions(
+                left, rows.additions, rows.index, lambda n: bool(self._columns_in(n))
+            )
+            response = Response(left.label, values, self.response_levels, ordered, **additions)
         weights, n_trials = rows.counts.get("weights"), rows.counts.get("n_trials")
         return Design(rows.index, parts.pop("mu"), response, parts, tuple(groups), weights, n_trials)
 

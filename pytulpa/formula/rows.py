@@ -10,6 +10,7 @@ import pandas as pd
 from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError, InputTypeError, listing
 from pytulpa.formula import hygiene
+from pytulpa.formula.additions import evaluate_additions, row_numbers
 from pytulpa.formula.evaluate import Evaluator
 from pytulpa.formula.functions.table import describe_rows
 from pytulpa.formula.reading import read_column
@@ -29,6 +30,7 @@ class Rows:
     values: dict[str, Value] = field(default_factory=dict)
     groups: dict[str, Value] = field(default_factory=dict)
     counts: dict[str, Floats] = field(default_factory=dict)  # weights and n_trials
+    additions: dict[str, Floats] = field(default_factory=dict)  # the response's bounds and errors, by role
     missing: dict[str, Bools] = field(default_factory=dict)  # only for what has missing values
     invalid: dict[str, Bools] = field(default_factory=dict)  # infinite or undefined
     matrix_columns: int = 0
@@ -78,14 +80,18 @@ class Rows:
         self.groups = {name: value.take(kept) for name, value in self.groups.items()}
         self.variables = self.variables and {name: value.take(kept) for name, value in self.variables.items()}
         self.counts = {name: data[kept] for name, data in self.counts.items()}
+        self.additions = {name: data[kept] for name, data in self.additions.items()}
 
 
 def evaluate_rows(
     structure: Structure, evaluator: Evaluator, counts: dict[str, Floats], response: bool, groups: bool
 ) -> Rows:
     rows = Rows(evaluator.frame.index, counts=counts)
-    if response and structure.response is not None:
-        rows.response = rows.add(evaluator, structure.response)
+    if response:
+        observed = rows.add(evaluator, structure.response) if structure.response else None
+        rows.response, rows.additions = evaluate_additions(
+            structure.left, evaluator, observed, rows.note_missing
+        )
     rows.values = {text: rows.add(evaluator, node) for text, node in structure.variables(groups).items()}
     if groups:
         variables = structure.grouping_variables()
@@ -123,6 +129,8 @@ def _as_series(argument: str, source: Any, evaluator: Evaluator) -> pd.Series:
         if source not in evaluator.names:
             raise InputError(f"`{argument}`: {hygiene.absent_column(source, evaluator.frame, table)}")
         return evaluator.series(source)
+    if isinstance(source, Node):
+        return pd.Series(row_numbers(evaluator, source), name=argument)
     if isinstance(source, pd.Series):
         if source.index.equals(index):
             return source.rename(argument)

@@ -7,18 +7,13 @@ import pandas as pd
 
 from pytulpa.errors import InputError, listing
 from pytulpa.formula.hygiene import is_unnamed
+from pytulpa.formula.left import LeftSide, read_left
 from pytulpa.formula.parser import parse
 from pytulpa.formula.syntax import Node
 from pytulpa.formula.terms import Term, Terms, expand, is_bar
 from pytulpa.formula.variables import Special, Variable
 
 MAX_GROUP_TERMS = 200
-_RESPONSE_ADDITIONS = {
-    "cens": "Censored responses cannot be fitted.",
-    "trunc": 'For counts that cannot be zero, use family="truncated_poisson" or "truncated_neg_binomial_2".',
-    "trials": "Pass n_trials=, or write cbind(successes, failures).",
-    "weights": "Pass weights=.",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +34,7 @@ class Grouping:
 class Structure:
     """All that the formulas say, before any value is read."""
 
-    response: Node | None
+    left: LeftSide
     parts: dict[str, Terms]  # "mu" first
     groupings: tuple[Grouping, ...]
     of_fields: tuple[Variable, ...] = ()  # read by the fields that are not in a formula
@@ -51,6 +46,11 @@ class Structure:
         """Give all that smooths and fields read."""
         own = (variable for special in self.specials() for variable in special.variables)
         return list(dict.fromkeys((*own, *self.of_fields)))
+
+    @property
+    def response(self) -> Node | None:
+        """None without a left-hand side, and where only the bounds of the response are read."""
+        return self.left.nodes.get("y")
 
     def predictors(self, groups: bool = True) -> list[Terms]:
         """List the fixed terms of each part, then the columns of each random effect."""
@@ -69,7 +69,7 @@ class Structure:
         nodes = [*self.variables().values(), *self.grouping_variables().values()]
         nodes += [variable.node for variable in self.field_variables()]
         nodes += [node for node in self.removed_variables() if node.kind != "name"]
-        return nodes + ([self.response] if self.response else [])
+        return [*nodes, *self.left.nodes.values()]
 
     def removed_variables(self) -> list[Node]:
         """Give the variables that only removed terms have. As in R, their missing values still count."""
@@ -85,8 +85,7 @@ def analyse(
     `reserved` columns have another role, so ``.`` leaves them out.
     """
     sides = parse(formula)
-    if sides.left is not None:
-        _refuse_additions(sides.left)
+    left = read_left(sides.left)
     rights = {part: _one_sided(text, f"{part}formula") for part, text in others.items() if text is not None}
     dot = None
     if "." in sides.right.names():
@@ -96,10 +95,10 @@ def analyse(
         reserved = [*reserved, *(name for node in areas for name in node.names())]
         taken = {*reserved, *groups, *(sides.left.names() if sides.left else ())}
         dot = _other_columns(frame, taken, {name for right in every for name in right.names()})
-    main = expand(sides.right, sides.left, dot)
+    main = expand(sides.right, left.nodes.get("y"), dot)
     parts = {"mu": main} | {part: expand(right, dot=main) for part, right in rights.items()}
     groupings = (grouping for part, terms in parts.items() for grouping in _groupings(part, terms.bars))
-    return Structure(sides.left, parts, tuple(groupings))
+    return Structure(left, parts, tuple(groupings))
 
 
 def _one_sided(formula: str, argument: str) -> Node:
@@ -126,14 +125,6 @@ def _other_columns(frame: pd.DataFrame, taken: set[str], written: set[str]) -> l
             "its row numbers. Read the file with index_col=0, or drop or rename the column."
         )
     return [name for name in others if name not in unnamed]
-
-
-def _refuse_additions(left: Node) -> None:
-    if is_bar(left):
-        for node in left.args[-1].walk():
-            if node.is_call(*_RESPONSE_ADDITIONS):
-                advice = _RESPONSE_ADDITIONS[node.value]
-                raise node.error(f"A response with | {node.value}() is not supported. {advice}")
 
 
 def _groupings(part: str, bars: Iterable[Node]) -> tuple[Grouping, ...]:

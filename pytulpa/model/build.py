@@ -15,6 +15,8 @@ from pytulpa.families.dispersion import Estimated, Held
 from pytulpa.families.scales import average
 from pytulpa.formula import as_frame, build_design
 from pytulpa.formula.design import Columns
+from pytulpa.formula.left import LeftSide, read_left
+from pytulpa.formula.parser import parse
 from pytulpa.linalg.geometry import Geometry
 from pytulpa.memory import within_memory
 from pytulpa.model.base import distinct_names
@@ -44,7 +46,8 @@ PRIOR_ARGUMENTS = {"mu": "beta_prior", "zi": "zi_prior", "disp": "disp_prior"}
 
 @within_memory
 def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
-    _check_arguments(spec)
+    left = read_left(parse(spec.formula).left)
+    _check_arguments(spec, left)
     family = resolve_family(
         spec.family,
         phi2=spec.phi2,
@@ -52,6 +55,8 @@ def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
         zero_inflated=spec.ziformula is not None,
         dispersion_model=spec.dispformula is not None,
         precision_weights=spec.weights_type == "precision",
+        additions=left.additions,
+        phi=spec.phi,
     )
     given = {part: read_given(name, getattr(spec, name)) for part, name in PRIOR_ARGUMENTS.items()}
     frame, specs = as_frame(data), read_specs(vars(spec))
@@ -120,8 +125,8 @@ def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
     )
 
 
-def _check_arguments(spec: ModelSpec) -> None:
-    check_weights_type(spec.weights_type, spec.weights)
+def _check_arguments(spec: ModelSpec, left: LeftSide) -> None:
+    check_weights_type(spec.weights_type, left.counts.get("weights", spec.weights))
     for part in ("zi", "disp"):
         if getattr(spec, f"{part}_prior") is not None and getattr(spec, f"{part}formula") is None:
             raise InputError(f'`{part}_prior` needs a `{part}formula`, such as "~ 1".')

@@ -63,9 +63,12 @@ def weighting_of(
     means = weights.mean(), weights[weights > 0].mean()
     if any(abs(mean - 1) <= _NEAR_ONE + 1e-12 for mean in means):
         return Weighting()
-    if _whole(weights) and (family.discrete or phi_is_held):
+    takes_precision = not family.discrete and family.dispersion is not None and rows.precision is None
+    if _whole(weights) and (phi_is_held or not takes_precision):
         return Weighting()
-    precision = "" if family.discrete else '"precision" if they divide a row\'s variance, as in lm and glm; '
+    precision = (
+        "" if not takes_precision else '"precision" if they divide a row\'s variance, as in lm and glm; '
+    )
     raise InputError(
         f"The weights average {means[1]:.3g}, so the uncertainty depends on what they mean. "
         f'Pass `weights_type`: "frequency" if they count repeats of a row; {precision}"sampling" if they '

@@ -9,7 +9,7 @@ import numpy as np
 
 from pytulpa.errors import InputTypeError, TulpaWarning, check_between
 from pytulpa.families.cutpoints import Cutpoints
-from pytulpa.families.dispersion import Estimated
+from pytulpa.families.dispersion import SCALE_NAMES, Estimated
 from pytulpa.model.base import Model
 from pytulpa.model.build import build_model
 from pytulpa.model.custom import CustomModel
@@ -139,7 +139,7 @@ def _with_priors(model: RegressionModel, stored: dict[str, Any]) -> RegressionMo
     require(np.isfinite(prior.root).all() and np.linalg.slogdet(prior.root)[0], "its prior is singular")
     if isinstance(auxiliary, Estimated):
         part = stored["phi"]
-        require(part["power"] in (1, 2, -2), "phi's prior is on an unknown scale")
+        require(part["power"] in SCALE_NAMES, "phi's prior is on an unknown scale")
         auxiliary = dataclasses.replace(
             auxiliary,
             prior=prior_from_dict(part["prior"]),

@@ -10,10 +10,39 @@ from scipy import stats
 
 from pytulpa.families import resolve_family
 from pytulpa.families.base import Rows
-from tests.families.cases import NAMES, VARYING, design, draw, named, oracle, oracle_log_density, wrappers
+from tests.families.cases import (
+    INCOMPLETE,
+    NAMES,
+    VARYING,
+    chance,
+    design,
+    draw,
+    named,
+    oracle,
+    oracle_log_density,
+    wrappers,
+)
 
-pytestmark = pytest.mark.parametrize("name", NAMES + VARYING)
 STEP = 1e-5
+CLOSED_FORM = ("gaussian", "gaussian_log", "gaussian_inverse", "t", "weibull", "exponential", "loglogistic")
+
+
+def pytest_generate_tests(metafunc):
+    metafunc.parametrize("name", getattr(metafunc.function, "names", NAMES + VARYING + INCOMPLETE))
+
+
+def only(names):
+    def mark(test):
+        test.names = names
+        return test
+
+    return mark
+
+
+complete = only(NAMES + VARYING)
+untruncated = only(
+    NAMES + VARYING + [name for name in INCOMPLETE if {"trunc", "disp"}.isdisjoint(name.split())]
+)
 
 
 def nudged(array, index, step):
@@ -27,11 +56,12 @@ def test_the_density_of_a_row_does_not_depend_on_its_neighbours(name):
     case = draw(name)
     expected = case.log_density()
     case.eta[:, 0] = np.nan
-    if case.aux.shape[1] == 1:
+    if case.aux.shape == (3, 1):
         case.aux[0] = 1e9
     assert_allclose(case.log_density()[1:], expected[1:], rtol=1e-10, atol=1e-10)
 
 
+@complete
 def test_density_moments_and_cdf_match_scipy(name):
     case = draw(name)
     family, eta, rows, aux = case.family, case.eta.copy(), case.rows, case.aux
@@ -42,9 +72,57 @@ def test_density_moments_and_cdf_match_scipy(name):
     lower, upper = family.cdf(eta, rows, aux)
     assert_allclose(upper, exact.cdf(rows.y), atol=1e-9)
     before = rows.y - 1 if family.discrete else np.where(rows.y == 0, -1, rows.y)
+    if family.name == "ordbeta":
+        exact.one = 0 * exact.one
     assert_allclose(lower, exact.cdf(before), atol=1e-9)
     family.information(eta, rows, aux), family.aux_score(eta, rows, aux)
     assert_array_equal(eta, case.eta)
+
+
+@only(INCOMPLETE)
+def test_censored_and_truncated_rows_match_scipy(name):
+    case = draw(name)
+    family, eta, rows, aux = case.family, case.eta.copy(), case.rows, case.aux
+    assert_allclose(case.log_density(), oracle_log_density(family, eta, rows, aux), rtol=1e-7, atol=1e-7)
+    exact, (lower, upper) = oracle(family, eta, aux, rows.size), rows.interval
+    lower = lower - (~rows.censored & (family.discrete | (rows.y == 0)))
+    lb, ub = (-np.inf, np.inf) if rows.lb is None else (rows.lb, rows.ub)
+    expected = [chance(exact, lb, np.maximum(end, lb)) / chance(exact, lb, ub) for end in (lower, upper)]
+    assert_allclose(family.cdf(eta, rows, aux), expected, atol=1e-7)
+    family.information(eta, rows, aux), family.aux_score(eta, rows, aux)
+    assert_array_equal(eta, case.eta)
+
+
+@only(INCOMPLETE)
+def test_moments_within_an_interval_match_a_fine_sum(name):
+    case = draw(name, particles=1, n=8)
+    family, eta, rows, aux = case.family, case.eta, case.rows, case.aux
+    exact, ends = oracle(family, eta, aux, rows.size), rows.interval if "cens" in name else (rows.lb, rows.ub)
+    edges = (
+        np.arange(-1.0, 13 if family.takes_trials else 1500)
+        if family.discrete
+        else np.sinh(np.linspace(-9, 9, 401) if "tweedie" in name else np.linspace(-14, 14, 9001))
+    )
+    edges = np.clip(edges[:, None, None] * np.ones(8), *ends)
+    points = edges[1:] if family.discrete else np.where(edges[1:] == 0, 0, (edges[1:] + edges[:-1]) / 2)
+    if "tweedie" in name:
+        masses = np.diff([exact.cdf(edge) for edge in edges], axis=0)
+    else:
+        masses = chance(exact, edges[:-1], edges[1:])
+    mean = (masses * points).sum(axis=0) / masses.sum(axis=0)
+    variance = (masses * (points - mean) ** 2).sum(axis=0) / masses.sum(axis=0)
+    tolerance = (
+        dict(rtol=1e-7, atol=1e-7)
+        if family.discrete
+        else dict(rtol=1e-3, atol=1e-2 if "tweedie" in name else 1e-3)
+    )
+    if "cens" in name:
+        assert_allclose(family.completed(eta, rows, aux), np.where(rows.censored, mean, rows.y), **tolerance)
+        drawn = family.completed(eta, rows, aux, np.random.default_rng(0))
+        assert np.where(rows.censored, (drawn > ends[0]) & (drawn <= ends[1]), drawn == rows.y).all()
+    else:
+        assert_allclose(family.mean(eta, aux, rows.size), mean, **tolerance)
+        assert_allclose(family.variance(eta, aux, rows.size), variance, **tolerance)
 
 
 @pytest.mark.parametrize(("weighted", "most_trials"), [(True, 12), (False, 1), (False, 90)])
@@ -66,8 +144,11 @@ def test_derivatives_match_finite_differences(name, most_trials):
         up, down = nudged(eta, k, STEP), nudged(eta, k, -STEP)
         slope = (family.log_density(up, rows, aux) - family.log_density(down, rows, aux)) / (2 * STEP)
         assert_allclose(score[k], slope, rtol=1e-6, atol=1e-6)
-        bend = (family.score(up, rows, aux) - family.score(down, rows, aux)) / (2 * STEP)
-        assert_allclose(information[k], -bend, rtol=1e-6, atol=1e-6)
+        # A score that is itself a difference is too noisy for so short a step.
+        digits = 1e-3 if name in INCOMPLETE and name.split()[-1] not in CLOSED_FORM else 1e-6
+        step = max(digits, STEP)
+        up, down = (family.score(nudged(eta, k, each), rows, aux) for each in (step, -step))
+        assert_allclose(information[k], (down - up) / (2 * step), rtol=digits, atol=digits)
     aux_score = family.aux_score(eta, rows, aux)
     assert aux_score.shape == (3, aux.shape[1])
     for k in range(aux.shape[1]):
@@ -134,6 +215,7 @@ def test_pooling_and_least_squares_claims_hold(name):
         )
 
 
+@complete
 def test_log_concavity_is_declared_exactly_where_it_holds(name):
     """Responses drawn at one place are scored at many others, near and far."""
     case, rng = draw(name, particles=60, n=200), np.random.default_rng(5)
@@ -146,6 +228,16 @@ def test_log_concavity_is_declared_exactly_where_it_holds(name):
     assert (curvatures[..., 0] > -1e-9 * (1 + curvatures[..., -1])).all() == family.log_concave
 
 
+@only([name for name in INCOMPLETE if named(name).log_concave])
+def test_log_concavity_holds_where_censoring_or_truncation_claims_it(name):
+    case, rng = draw(name, particles=30, n=60), np.random.default_rng(5)
+    family, eta = case.family, rng.uniform(-4, 4, case.eta.shape)
+    eta = np.exp(eta / 2) if family.boundary else eta
+    aux = case.aux * np.exp(rng.uniform(-2, 2, (30, 1)))
+    at, up, down = (family.log_density(eta * (1 + step), case.rows, aux) for step in (0, 0.05, -0.05))
+    assert (up + down - 2 * at < 1e-9 * (1 + np.abs(at))).all()
+
+
 def test_the_boundary_is_where_the_density_ends(name):
     case = draw(name)
     for sign in (1, -1):
@@ -154,6 +246,7 @@ def test_the_boundary_is_where_the_density_ends(name):
         assert not inside.any() if case.family.boundary == -sign else inside.all()
 
 
+@untruncated
 def test_recession_signs_match_the_density_far_out(name):
     case = draw(name, particles=1, most_trials=3)
     usual = 1e12 if case.family.link in ("cauchit", "identity", "inverse", "sqrt", "1mu2") else 300.0
@@ -167,6 +260,7 @@ def test_recession_signs_match_the_density_far_out(name):
             assert np.isfinite(there[0, claim]).all()
 
 
+@untruncated
 def test_recession_constraints_agree_with_the_signs(name):
     case = draw(name, most_trials=3)
     row, signs = case.family.recession_constraints(case.rows)
@@ -206,6 +300,7 @@ def test_names_round_trip_and_everything_pickles(name):
     assert_array_equal(pickle.loads(pickle.dumps(case)).fast_sum(), expected)
 
 
+@only([name for name in NAMES + VARYING if "se" not in name.split()])
 def test_simulated_responses_are_read_back(name):
     case = draw(name)
     trials = {} if case.rows.trials is None else {"n_trials": case.rows.trials}

@@ -39,7 +39,7 @@ def test_aliases_and_suffixes(given, name, link):
 
 
 def test_the_list_of_names():
-    assert len(set(family_names())) == 17
+    assert len(set(family_names())) == 21
     assert resolve_family("t").phi2 == 4
 
 
@@ -55,7 +55,7 @@ def test_the_list_of_names():
         ("t", {"phi2": 0}, "`phi2` must be"),
         ("poisson", {"phi2": 3}, "`phi2`"),
         ("binomial", {"baseline": "a"}, "`baseline`"),
-        ("gamma", {"zero_inflated": True}, "`ziformula` needs a family of counts"),
+        ("gaussian", {"zero_inflated": True}, "`ziformula` needs a family of counts"),
     ],
 )
 def test_bad_families_are_refused(family, options, message):

@@ -49,6 +49,14 @@ class Wrapper(Family, Generic[Inner]):
         return self.inner.discrete
 
     @property
+    def limits(self) -> tuple[float, float]:
+        return self.inner.limits
+
+    @property
+    def atoms(self) -> tuple[float, ...]:
+        return self.inner.atoms
+
+    @property
     def response_note(self) -> str | None:
         return self.inner.response_note
 

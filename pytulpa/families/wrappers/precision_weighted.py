@@ -3,7 +3,7 @@
 import numpy as np
 
 from pytulpa.arrays import Floats
-from pytulpa.families.base import Rows, per_rows
+from pytulpa.families.base import Rows, per_rows, split_size
 from pytulpa.families.wrappers.varying_phi import VaryingPhi
 from pytulpa.formula.design import Design
 
@@ -39,10 +39,10 @@ class PrecisionWeighted(VaryingPhi):
         return aux if precision is None else aux * precision ** (-self.dispersion.power / 2)
 
     def _inner_arguments(self, eta: Floats, aux: Floats, size: Floats | None) -> tuple[Floats, Floats]:
-        return eta, self._phi(aux, size)
+        return eta, self._phi(aux, split_size(size)[0])
 
-    def _inner_size(self, size: Floats | None) -> None:
-        return None
+    def _inner_size(self, size: Floats | None) -> Floats | None:
+        return None if split_size(size)[1] is None else size
 
     def least_squares(self, rows: Rows) -> tuple[Floats, Floats] | None:
         return self.inner.least_squares(_as_repeats(rows))

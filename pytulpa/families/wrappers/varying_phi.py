@@ -44,3 +44,21 @@ class VaryingPhi(Wrapper[Family]):
     def cdf(self, eta: Floats, rows: Rows, aux: Floats) -> tuple[Floats, Floats]:
         eta, phi = self._inner_arguments(eta, aux, rows.size)
         return self.inner.cdf(eta, rows, phi)
+
+    def completed(
+        self, eta: Floats, rows: Rows, aux: Floats, rng: np.random.Generator | None = None
+    ) -> Floats:
+        eta, phi = self._inner_arguments(eta, aux, rows.size)
+        return self.inner.completed(eta, rows, phi, rng)
+
+    def log_tail(
+        self, eta: Floats, aux: Floats, y: Floats, upper: bool, size: Floats | None = None
+    ) -> Floats:
+        return self.inner.log_tail(*self._inner_arguments(eta, aux, size), y, upper, self._inner_size(size))
+
+    def quantile(
+        self, eta: Floats, aux: Floats, below: Floats, above: Floats, size: Floats | None = None
+    ) -> Floats:
+        return self.inner.quantile(
+            *self._inner_arguments(eta, aux, size), below, above, self._inner_size(size)
+        )

@@ -21,7 +21,12 @@ _NOT_SUPPORTED = {
     **dict.fromkeys(("s", "te", "ti", "t2"), _SPLINE),
     "spatial": "For independent effects of each unit, use (1 | unit).",
     "latent": "For independent effects of each unit, use (1 | unit); for a smooth trend, ns(x, df = 5).",
-    **dict.fromkeys(("cens", "Surv"), "Censored responses cannot be fitted."),
+    **dict.fromkeys(
+        ("cens", "Surv"),
+        "They belong at the top of the left-hand side, as in Surv(time, event) ~ x or y | cens(c) ~ x.",
+    ),
+    **dict.fromkeys(("frailty", "cluster"), "For a shared frailty, use (1 | group)."),
+    "strata": 'For a shape in each stratum, as in survreg, pass dispformula="~ stratum".',
     **dict.fromkeys(
         ("rank", "cumsum", "lag", "diff", "ave", "seq_along"),
         "Its value depends on the other rows, so it has no meaning for new data. Compute it as a column.",

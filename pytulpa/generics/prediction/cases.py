@@ -11,12 +11,11 @@ import pandas as pd
 from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError, warn
 from pytulpa.formula.design import Design
-from pytulpa.formula.evaluate import Evaluator
 from pytulpa.formula.frames import view_as_frame
 from pytulpa.formula.functions.table import describe_rows
-from pytulpa.formula.rows import read_counts
 from pytulpa.generics.prediction.re_form import Groups, SomeGroups
 from pytulpa.generics.prediction.scales import on_scale, parts_behind
+from pytulpa.generics.prediction.sizes import new_sizes, with_truncation
 from pytulpa.likelihood.predictor import LinearPredictor
 from pytulpa.model.estimability import inestimable
 from pytulpa.model.regression import RegressionModel
@@ -32,7 +31,7 @@ class Cases:
     model: RegressionModel
     design: Design
     groups: bool
-    size: Floats | None  # each row's trials or precision; None means one
+    size: Floats | None  # as in `Rows`; None means one trial or a unit precision
 
     @classmethod
     def of(
@@ -52,11 +51,12 @@ class Cases:
         if newdata is not None:
             table = view_as_frame(newdata, "newdata")
             table = groups.completed(model, table) if isinstance(groups, SomeGroups) else table
-            n_trials, precision = _sizes(model, table) if n_trials is None else (n_trials, None)
+            n_trials, precision = new_sizes(model, table) if n_trials is None else (n_trials, None)
             design = model.recipe.apply(table, groups=bool(groups), weights=1, n_trials=n_trials)
             size = design.n_trials if model.family.takes_trials else None
             if precision is not None:
                 size, design = np.where(precision > 0, precision, 1.0), _marked(design, np.isnan(precision))
+            size = with_truncation(model, table, size)
         design = groups.masked(design) if isinstance(groups, SomeGroups) else design
         parts = None if scale is None else parts_behind(model, scale)
         unknown = inestimable(model, design, parts if screen else ())
@@ -134,23 +134,6 @@ class Cases:
         if columns is None:
             return pd.Series(values[:, 0], self.design.index, copy=False)
         return pd.DataFrame(values, self.design.index, list(columns), copy=False)
-
-
-def _sizes(model: RegressionModel, table: pd.DataFrame) -> tuple[Any, Floats | None]:
-    """New rows' trials, as `n_trials` takes them, and precisions, from where the fit had its own."""
-    recipe, rows = model.recipe, model.rows
-    weights = recipe.count_source("weights", table.columns)
-    if rows.trials is None:
-        given = None if rows.precision is None else weights
-        return None, read_counts(Evaluator(table), weights=given).get("weights")
-    assert model.design.response is not None
-    if (trials := recipe.count_source("n_trials", table.columns)) is not None:
-        return trials, None
-    if model.design.response.values.ndim == 2:
-        return recipe.trials_in_response(table), None
-    # As in glm, the weights of a proportion that has no other trials are its trials.
-    weights_are_trials = model.design.n_trials is None and (rows.trials > 1).any()
-    return weights if weights_are_trials else None, None
 
 
 def _marked(design: Design, rows: Bools) -> Design:

@@ -1,0 +1,69 @@
+"""Families in which w = (y - z) / scale, or the same of log y, has one distribution."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from pytulpa.arrays import Floats
+from pytulpa.families.base import PHI, Rows
+from pytulpa.families.single import SinglePredictor
+from pytulpa.families.standard import Standard
+
+
+class LocationScale(SinglePredictor):
+    """The scale is phi ** (1 / power). Tails, their derivatives and quantiles are in closed form."""
+
+    on_logs: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def standard(self) -> Standard: ...
+
+    def _rate(self, phi: Floats) -> Floats:
+        """One over the scale."""
+        return np.ones((1, 1), phi.dtype) if self.phi is None else phi ** (-1 / self.phi.power)
+
+    def _standardised(self, z: Floats, y: Floats, phi: Floats) -> Floats:
+        w, rate = (np.log(y) if self.on_logs else y) - z, self._rate(phi)
+        return np.multiply(w, rate, out=w) if len(rate) <= len(w) else w * rate
+
+    def _log_tail(self, z: Floats, phi: Floats, y: Floats, upper: bool, trials: Floats | float) -> Floats:
+        return self.standard.log_tail(self._standardised(z, y, phi), upper)
+
+    def log_tail_sum(self, eta: Floats, rows: Rows, aux: Floats, y: Floats, upper: bool) -> Floats:
+        w = self._standardised(self._natural(eta[0]), y, aux)
+        return self.standard.log_tail_sum(w, upper, rows.weights)
+
+    def log_tail_derivative(
+        self,
+        eta: Floats,
+        aux: Floats,
+        y: Floats,
+        upper: bool,
+        size: Floats | None,
+        order: int,
+        axes: tuple[int, ...],
+    ) -> Floats:
+        w, chain = self._standardised(self._natural(eta[0]), y, aux), self._chain(eta[0])
+        in_eta = -self._rate(aux) if chain is None else -self._rate(aux) * chain[0]
+        in_phi = 0.0 if self.phi is None else -1 / self.phi.power  # of log w
+        slopes = [w * in_phi if axis == PHI else in_eta for axis in axes]
+        first = self.standard.log_tail(w, upper, 1)
+        if order == 1:
+            return (first * slopes[0])[None] if len(axes) == 1 else np.array([first * s for s in slopes])
+        second = self.standard.log_tail(w, upper, 2)
+
+        def entry(j: int, k: int) -> Floats:
+            """With j <= k, so that phi comes last."""
+            bend = in_phi if axes[k] == PHI else 0.0 if chain is None else chain[1]
+            return (second * slopes[k] + first * bend) * slopes[j]
+
+        places = range(len(axes))
+        return np.array([[entry(min(j, k), max(j, k)) for k in places] for j in places])
+
+    def quantile(
+        self, eta: Floats, aux: Floats, below: Floats, above: Floats, size: Floats | None = None
+    ) -> Floats:
+        value = self._natural(eta[0]) + self.standard.quantile(below, above) / self._rate(aux)
+        return np.exp(value) if self.on_logs else value

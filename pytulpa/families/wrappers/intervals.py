@@ -1,0 +1,132 @@
+"""The log probability of an interval (lower, upper] in each row, as a term of the likelihood."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pytulpa.arrays import Bools, Floats
+from pytulpa.families.base import Family, Rows
+from pytulpa.families.special import log1mexp
+from pytulpa.families.wrappers.parts import Axes, Part, density_derivative
+
+# Two tails that differ by less than this share leave under ten digits, and the midpoint rule has twelve.
+_NARROW = 1e-6
+_NEARLY_ALL = -1e-3  # with more log probability above an interval, the lower tails are used
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """Rows by the form of their interval. Those with no bound add nothing, and are in none."""
+
+    above: Part
+    below: Part
+    between: Part
+
+    @classmethod
+    def of(cls, rows: Rows, lower: Floats, upper: Floats, chosen: Bools) -> "Intervals":
+        rows = Rows(rows.y, rows.weights, trials=rows.trials, lower=lower, upper=upper)
+        has_lower, has_upper = chosen & (lower > -np.inf), chosen & (upper < np.inf)
+        kinds = has_lower & ~has_upper, has_upper & ~has_lower, has_lower & has_upper
+        return cls(*(Part.where(rows, kind) for kind in kinds))
+
+    def _one_sided(self) -> Iterator[tuple[Part, Floats, bool]]:
+        for part, bound, upper in (
+            (self.above, self.above.rows.lower, True),
+            (self.below, self.below.rows.upper, False),
+        ):
+            if len(part) and bound is not None:
+                yield part, bound, upper
+
+    def derivatives(
+        self, family: Family, eta: Floats, aux: Floats, order: int, axes: Axes
+    ) -> Iterator[tuple[Part, Floats]]:
+        """Each part's log probabilities, or their derivatives."""
+        for part, bound, upper in self._one_sided():
+            yield (
+                part,
+                _tail(family, part.of(eta), part.phi(aux), bound, upper, part.rows.trials, order, axes),
+            )
+        if len(part := self.between):
+            yield part, _between(family, part.of(eta), part.rows, part.phi(aux), order, axes)
+
+    def total(self, family: Family, eta: Floats, aux: Floats) -> Floats:
+        """The weighted sum of the log probabilities, (particles,)."""
+        total = np.zeros(eta.shape[1])
+        for part, bound, upper in self._one_sided():
+            total += family.log_tail_sum(part.of(eta), part.rows, aux, bound, upper)
+        if len(part := self.between):
+            total += _between(family, part.of(eta), part.rows, aux, 0, ()) @ part.rows.weights
+        return total
+
+
+def _tail(
+    family: Family,
+    eta: Floats,
+    aux: Floats,
+    y: Floats,
+    upper: bool,
+    size: Floats | None,
+    order: int,
+    axes: Axes,
+) -> Floats:
+    if order == 0:
+        return family.log_tail(eta, aux, y, upper, size)
+    return family.log_tail_derivative(eta, aux, y, upper, size, order, axes)
+
+
+def _between(family: Family, eta: Floats, rows: Rows, aux: Floats, order: int, axes: Axes) -> Floats:
+    if eta.dtype != float:  # a difference of tails needs every digit
+        eta, rows, aux = eta.astype(float), rows.astype(float), aux.astype(float)
+    out, beyond, gap = _difference(family, eta, rows, aux, True, order, axes)
+    if (low := beyond > _NEARLY_ALL).any():
+        part = Part.where(rows, np.asarray(low.any(axis=0)))
+        other, _, other_gap = _difference(family, part.of(eta), part.rows, part.phi(aux), False, order, axes)
+        out[..., part.at] = np.where(part.of(low), other, part.of(out))
+        gap[:, part.at] = np.where(part.of(low), other_gap, part.of(gap))
+    if not family.discrete and (narrow := gap > -_NARROW).any():
+        assert rows.lower is not None and rows.upper is not None
+        part = Part.where(rows.with_columns(y=(rows.lower + rows.upper) / 2), np.asarray(narrow.any(axis=0)))
+        other = density_derivative(family, part.of(eta), part.rows, part.phi(aux), order, axes)
+        other += 0 if order else np.log(part.of(rows.upper - rows.lower))
+        out[..., part.at] = np.where(part.of(narrow), other, part.of(out))
+    return out
+
+
+def _difference(
+    family: Family, eta: Floats, rows: Rows, aux: Floats, upper: bool, order: int, axes: Axes
+) -> tuple[Floats, Floats, Floats]:
+    """The term as the `whole` tail less the `rest`; the log of that rest; and the log of their ratio."""
+    assert rows.lower is not None and rows.upper is not None
+    ends = (rows.lower, rows.upper) if upper else (rows.upper, rows.lower)
+
+    def tails(order: int) -> Iterator[Floats]:
+        return (_tail(family, eta, aux, y, upper, rows.trials, order, axes) for y in ends)
+
+    whole, rest = tails(0)
+    gap = np.where(whole == -np.inf, whole, np.minimum(rest - whole, 0))
+    if order == 0:
+        return whole + log1mexp(gap), rest, gap
+    odds, (of_whole, of_rest) = 1 / np.expm1(-gap), tails(order)
+    correction = change = of_whole - of_rest
+    if order == 2:
+        step = np.subtract(*tails(1))
+        correction = change - (1 + odds) * step[:, None] * step
+    return of_whole + np.where(odds > 0, odds * correction, 0), rest, gap
+
+
+def within_support(
+    family: Family, trials: Floats | None, lower: Floats, upper: Floats, closed: bool
+) -> tuple[Floats, Floats, Bools]:
+    """Turn given bounds, of which the lower may be `closed`, into (lower, upper], and mark the empty ones.
+
+    A bound that excludes nothing becomes infinite, so that one set of values has one pair of bounds.
+    """
+    least, most = family.limits[0], family.limits[1] if trials is None else trials
+    if family.discrete:
+        lower, upper = np.ceil(lower) - 1 if closed else np.floor(lower), np.floor(upper)
+    has_least = family.discrete or least in family.atoms
+    from_least = lower < least if family.discrete or (has_least and not closed) else lower <= least
+    lower = np.where(from_least, -np.inf, lower)
+    empty = (lower >= np.minimum(upper, most)) | (upper < least if has_least else upper <= least)
+    return lower, np.where(upper >= most, np.inf, upper), empty

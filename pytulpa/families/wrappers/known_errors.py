@@ -1,0 +1,107 @@
+"""Estimates with known standard errors, as in a meta-analysis. A row's precision is 1 / se^2."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from pytulpa.arrays import Bools, Floats
+from pytulpa.errors import InputError
+from pytulpa.families.base import Auxiliary, Predictor, Rows
+from pytulpa.families.dispersion import Estimated, Held
+from pytulpa.families.reading import response_of
+from pytulpa.families.scales import average
+from pytulpa.families.wrappers.precision_weighted import PrecisionWeighted
+from pytulpa.formula.design import Design
+from pytulpa.priors import prior_half_cauchy
+from pytulpa.priors.base import Prior
+
+
+def _typical_error(rows: Rows) -> float:
+    """Estimates that agree by chance must not make a prior narrower than their errors."""
+    assert rows.precision is not None
+    return math.sqrt(average(1 / rows.precision, rows.weights))
+
+
+class KnownErrors(PrecisionWeighted):
+    """The errors are all the noise, so phi is one. A row without a size has no error."""
+
+    @property
+    def response_note(self) -> str:
+        return "known standard errors"
+
+    def read(self, design: Design) -> Rows:
+        errors = response_of(design).se
+        assert errors is not None
+        return self.inner.read(design).with_columns(precision=errors**-2.0)
+
+    def predictors(self, rows: Rows, offset: Floats | None) -> tuple[Predictor, ...]:
+        (own,) = self.inner.predictors(rows, offset)
+        return (replace(own, scale=max(own.scale, _typical_error(rows))) if self.link == "identity" else own,)
+
+    def auxiliary(self, rows: Rows, phi: float | None, phi_prior: Prior | None) -> Auxiliary:
+        if phi not in (None, 1) or phi_prior is not None:
+            raise InputError(
+                "se() gives all of each row's noise, so there is no `phi`. For noise beyond the standard "
+                "errors, write se(s, sigma = TRUE)."
+            )
+        return Held(1.0)
+
+    def residual_sd(self, aux: Floats) -> Floats | None:
+        return None
+
+    def _phi(self, aux: Floats, precision: Floats | None) -> Floats:
+        return 0 * aux if precision is None else super()._phi(aux, precision)
+
+
+class KnownErrorsAndNoise(KnownErrors):
+    """A row's squared scale is se^2 plus that which phi gives."""
+
+    @property
+    def response_note(self) -> str:
+        return "known standard errors, and further noise"
+
+    def phi_unit(self, rows: Rows) -> float:
+        return max(self.inner.phi_unit(rows.with_columns(precision=None)), _typical_error(rows))
+
+    def auxiliary(self, rows: Rows, phi: float | None, phi_prior: Prior | None) -> Auxiliary:
+        own, unit = (
+            self.inner.auxiliary(rows.with_columns(precision=None), phi, phi_prior),
+            self.phi_unit(rows),
+        )
+        if isinstance(own, Estimated) and phi_prior is None:
+            return replace(own, prior=prior_half_cauchy(unit), guess=unit)
+        return own
+
+    def survives_phi(self, rows: Rows) -> tuple[Bools, Bools]:
+        return self.inner.survives_phi(rows)[0], np.ones(len(rows.y), bool)
+
+    def residual_sd(self, aux: Floats) -> Floats | None:
+        return self.inner.residual_sd(aux)
+
+    def least_squares(self, rows: Rows) -> None:
+        return None
+
+    @property
+    def _to_square(self) -> float:
+        assert self.dispersion is not None
+        return 2 / self.dispersion.power
+
+    def _phi(self, aux: Floats, precision: Floats | None) -> Floats:
+        return aux if precision is None else (aux**self._to_square + 1 / precision) ** (1 / self._to_square)
+
+    def _share(self, phi: Floats, rows: Rows) -> Floats:
+        """Of a row's squared scale, which is the derivative of the log of its phi in log phi."""
+        assert rows.precision is not None
+        return 1 / (1 + 1 / (rows.precision * phi**self._to_square))
+
+    def aux_score(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
+        return (self.log_phi_score(eta, rows, aux) @ rows.weights)[:, None] / aux
+
+    def log_phi_score(self, eta: Floats, rows: Rows, phi: Floats) -> Floats:
+        return super().log_phi_score(eta, rows, phi) * self._share(phi, rows)
+
+    def log_phi_information(self, eta: Floats, rows: Rows, phi: Floats) -> tuple[Floats, Floats]:
+        (cross, own), share = super().log_phi_information(eta, rows, phi), self._share(phi, rows)
+        bend = self.log_phi_score(eta, rows, phi) * (1 - share) * self._to_square
+        return cross * share, own * share**2 - bend
