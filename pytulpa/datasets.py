@@ -11,6 +11,7 @@ _SORTED = pd.CategoricalDtype()
 
 # Each set's factors, with the levels that they have in R.
 _FACTORS: dict[str, dict[str, pd.CategoricalDtype]] = {
+    "bcg": {},
     "cbpp": {"herd": _SORTED, "period": _SORTED},
     "dyestuff2": {"Batch": _SORTED},
     "epil": {"trt": _SORTED},
@@ -20,6 +21,8 @@ _FACTORS: dict[str, dict[str, pd.CategoricalDtype]] = {
         "Group": pd.CategoricalDtype(["<1l", "1-1.5l", "1.5-2l", ">2l"], ordered=True),
         "Age": pd.CategoricalDtype(["<25", "25-29", "30-35", ">35"], ordered=True),
     },
+    "kidney": {"disease": pd.CategoricalDtype(["Other", "GN", "AN", "PKD"])},
+    "lung": {},
     "mtcars": {},
     "penicillin": {"plate": _SORTED, "sample": _SORTED},
     "poisson80": {},
@@ -58,7 +61,7 @@ def load_data(name: str | None = None) -> pd.DataFrame | list[str]:
     --------
     >>> from pytulpa import load_data
     >>> load_data()[:3]
-    ['cbpp', 'dyestuff2', 'epil']
+    ['bcg', 'cbpp', 'dyestuff2']
     >>> load_data("warpbreaks")["tension"].cat.categories.tolist()
     ['L', 'M', 'H']
     """

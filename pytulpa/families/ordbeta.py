@@ -9,10 +9,12 @@ from typing import Self
 import numpy as np
 
 from pytulpa.arrays import Bools, Floats
+from pytulpa.errors import InputError
 from pytulpa.families.base import Auxiliary, Family, Predictor, Rows, per_rows
 from pytulpa.families.beta import Beta
 from pytulpa.families.cutpoints import Cutpoints
 from pytulpa.families.reading import filled, numeric_response, require, response_of, weights_of
+from pytulpa.families.scales import spread
 from pytulpa.families.special import expit, log1mexp, softplus
 from pytulpa.families.sums import softplus_sum, total_weight
 from pytulpa.families.wrappers.parts import Part
@@ -114,6 +116,11 @@ class OrderedBeta(Family):
 
     def auxiliary(self, rows: Rows, phi: float | None, phi_prior: Prior | None) -> Auxiliary:
         inside = _inside(rows).rows
+        if phi is None and not spread(inside.y, inside.weights):
+            raise InputError(
+                "The response does not vary between 0 and 1, so the ordbeta family's phi cannot be estimated. "
+                "Use family='binomial' or 'ordinal', or hold phi with `phi`."
+            )
         counts = (
             np.array([rows.weights @ (rows.y == 0), total_weight(inside), rows.weights @ (rows.y == 1)]) + 0.5
         )

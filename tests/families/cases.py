@@ -124,6 +124,8 @@ def draw(name, particles=3, n=40, seed=0, weighted=True, most_trials=12):
     precision = rng.uniform(0.5, 2, n) if weighs else None
     if "disp" in family.parts:
         eta /= 2  # or some beta draws would round to one
+    if family.name == "ordbeta":
+        aux = aux + np.array([0, -1.0, 1.0])  # so that most rows are inside
     if family.name == "loglogistic":
         aux = aux * 16  # so that it has a variance
     rows = Rows(np.ones(n), np.ones(n), trials=trials, precision=precision)

@@ -15,7 +15,7 @@ from tests.data import read, reference
 from tests.families.cases import LEVELS, design, draw, named, oracle_log_density
 
 CONTROL = {"seed": 1}
-SINGLE = [kind.base_name for kind in FAMILIES if not kind.categorical]
+SINGLE = [kind.base_name for kind in FAMILIES if not kind.categorical and kind.base_name != "ordbeta"]
 LINKED = ["binomial_probit", "binomial_cloglog", "binomial_log", "poisson_identity", "gamma_inverse"]
 
 

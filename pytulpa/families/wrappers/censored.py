@@ -82,9 +82,10 @@ class Censored(Assembled[Family]):
         )
         signs = [self.inner.recession_signs(rows.with_columns(y=np.where(censored, y, rows.y))) for y in ends]
         up, down = np.any(signs, axis=0)
-        large, small = upper == np.inf, lower == -np.inf
+        large, small = upper == np.inf, lower + self.discrete <= self.limits[0]
         if self.link in ("inverse", "1mu2"):
             large, small = small, large
+        large, small = large & censored, small & censored
         up[0] |= large & (self.boundary >= 0)
         down[0] |= small & (self.boundary <= 0)
         return up, down

@@ -12,6 +12,7 @@ from pytulpa.families.wrappers.parts import Axes, Part, density_derivative
 
 # Two tails that differ by less than this share leave under ten digits, and the midpoint rule has twelve.
 _NARROW = 1e-6
+_NO_DIGITS = 1e15  # beyond this, the difference of two logs is noise
 _NEARLY_ALL = -1e-3  # with more log probability above an interval, the lower tails are used
 
 
@@ -104,7 +105,7 @@ def _difference(
         return (_tail(family, eta, aux, y, upper, rows.trials, order, axes) for y in ends)
 
     whole, rest = tails(0)
-    gap = np.where(whole == -np.inf, whole, np.minimum(rest - whole, 0))
+    gap = np.where(whole < -_NO_DIGITS, -np.inf, np.minimum(rest - whole, 0))
     if order == 0:
         return whole + log1mexp(gap), rest, gap
     odds, (of_whole, of_rest) = 1 / np.expm1(-gap), tails(order)
