@@ -6,19 +6,26 @@ from typing import Any
 import pandas as pd
 
 from pytulpa.dispatch import generic, no_method
-from pytulpa.errors import check_between
+from pytulpa.errors import check_between, check_flag
 from pytulpa.fit_data import FitData, posterior_of
+from pytulpa.generics.group_coefficients import group_coefficients
 from pytulpa.generics.parameters import parameter_names, parameter_quantiles, positions_of
 
 
 @generic
-def coef(fit: Any) -> Any:
+def coef(fit: Any, groups: bool = False) -> Any:
     """The fixed effects' posterior means (their mode under Laplace), as R's ``coef``.
+
+    Parameters
+    ----------
+    groups : bool
+        Give each group's own coefficients instead, as lme4 does: the fixed effects plus its random ones.
 
     Returns
     -------
     pandas.Series
-        Or, for a `summary`, its table of estimates, standard errors and intervals.
+        With `groups`, a dict from each grouping factor to a DataFrame (levels, coefficients). For a
+        `summary`, its table of estimates, standard errors and intervals.
 
     Examples
     --------
@@ -30,7 +37,9 @@ def coef(fit: Any) -> Any:
 
 
 @coef.register
-def _(fit: FitData) -> pd.Series:
+def _(fit: FitData, groups: bool = False) -> Any:
+    if check_flag("groups", groups):
+        return group_coefficients(fit)
     return pd.Series(posterior_of(fit, "coef").estimates(slice(fit.n_fixed)), fit.fixed_names)
 
 

@@ -1,0 +1,148 @@
+"""The Bayes factor for a linear constraint: its posterior density over its prior density.
+
+Dickey (1971), Annals of Mathematical Statistics 42, 204-223. The constrained model's prior is the full
+model's, conditional on the constraint.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from pytulpa.arrays import Floats
+from pytulpa.criteria.mean_error import error_of_mean
+from pytulpa.errors import warn
+from pytulpa.fit_data import FitData
+from pytulpa.imports import scipy
+from pytulpa.model.regression import RegressionModel
+from pytulpa.priors.coefficients import FLAT, NORMAL, CoefficientPrior
+from pytulpa.threads import thread_pool
+
+_INSTEAD = "Fit the model with the constraint too, and use bayes_factor()."
+_REACH = 2.5  # SDs of the weighting density: cut there, its tails cannot be heavier than the posterior's
+_PRIOR_DRAWS = 100_000
+_ROUGH = 0.3  # as an error of the log: about ten effective draws
+
+
+class NoBayesFactor(Exception):
+    """Its text says why."""
+
+
+def savage_dickey(
+    fit: FitData | None, names: list[str], difference: Callable[[Floats], Floats]
+) -> tuple[tuple[float, float], list[str]]:
+    """Give the log Bayes factor for a `difference` of zero with its Monte Carlo error, and notes on it."""
+    if fit is None or not isinstance(fit.model, RegressionModel):
+        raise NoBayesFactor(f"that needs the coefficients of a fit from tulpa(). {_INSTEAD}")
+    if fit.model.why_no_likelihood:
+        raise NoBayesFactor(fit.model.why_no_likelihood)
+    own = fit.model.sampled
+    if not set(names) <= set(own.names[: own.n_fixed]) & set(fit.fixed_names):
+        raise NoBayesFactor(f"it must name only coefficients. {_INSTEAD}")
+    columns = [fit.model.names.index(name) for name in names]
+    slopes, constant = _linear(difference, fit.inference.sample[:, columns])
+    weights, prior_weights = np.zeros(fit.n_fixed), np.zeros(own.n_fixed)
+    weights[columns], prior_weights[[own.names.index(name) for name in names]] = slopes, slopes
+    prior, notes = _log_prior_density(own.prior, prior_weights, -constant), []
+    if own.prior.from_data[prior_weights != 0].any():
+        notes.append(
+            "The Bayes factor depends on a default prior, which is scaled to the data. State the priors."
+        )
+    if fit.inference.kind == "point":
+        fixed = slice(fit.n_fixed)
+        spread = math.sqrt(weights @ fit.inference.covariance(fixed) @ weights)
+        posterior = float(
+            scipy.stats.norm.logpdf(-constant, weights @ fit.inference.estimates(fixed), spread)
+        )
+        return (posterior - prior[0], math.nan), [*notes, "The Bayes factor is from Laplace's approximation."]
+    with thread_pool(), np.errstate(all="ignore"):
+        density, error = _log_posterior_density(fit, weights, constant)
+    if not error < _ROUGH:
+        warn(
+            "The constraint lies far out in the posterior's tail, where few draws bear on it, so the Bayes "
+            f"factor is rough and probably too small. {_INSTEAD}"
+        )
+    return (density - prior[0], math.hypot(error, prior[1])), notes
+
+
+def _linear(difference: Callable[[Floats], Floats], draws: Floats) -> tuple[Floats, float]:
+    """The slopes and constant of a linear function. It is tried on both sides of zero, where abs() bends."""
+    sizes = np.abs(draws).max(axis=0)
+    at_corners = difference(np.vstack([0 * sizes, np.diag(sizes)]))
+    slopes, points = (at_corners[1:] - at_corners[0]) / sizes, np.vstack([draws, -10 * draws])
+    with np.errstate(all="ignore"):
+        error = np.abs(difference(points) - points @ slopes - at_corners[0]).max()
+    if not (error <= 1e-9 * np.abs(at_corners).max() and slopes.any()):
+        raise NoBayesFactor("it must be linear in the coefficients, as a = 2 * b is and a / b = 2 is not.")
+    return slopes, float(at_corners[0])
+
+
+def _log_mean(log_terms: Floats) -> tuple[float, float]:
+    log_terms = np.fmax(log_terms, -np.inf)
+    if not np.isfinite(top := log_terms.max()):
+        return -math.inf, math.inf
+    terms = np.exp(log_terms - top)
+    return float(top + np.log(terms.mean())), error_of_mean(terms) / float(terms.mean())
+
+
+def _log_prior_density(prior: CoefficientPrior, weights: Floats, value: float) -> tuple[float, float]:
+    """Of ``weights @ beta``, a sum of independent scores. Each is a normal with a random variance."""
+    loadings = np.linalg.solve(prior.root.T, weights)
+    used = np.abs(loadings) > 1e-12 * np.abs(loadings).max()
+    gap, loadings, df = value - loadings @ prior.shift, loadings[used], prior.df[used]
+    if (df == FLAT).any():
+        raise NoBayesFactor("its coefficients have an improper prior. Give every `sd` a finite value.")
+    if len(df) == 1 or (df == NORMAL).all():
+        return float(scipy.stats.t.logpdf(gap, df[0], scale=np.linalg.norm(loadings))), 0.0
+    rng, variance = np.random.default_rng(0), np.zeros(_PRIOR_DRAWS)
+    for loading, each in zip(loadings, df, strict=True):
+        variance += loading**2 * (1 if each == NORMAL else each / rng.chisquare(each, _PRIOR_DRAWS))
+    return _log_mean(scipy.stats.norm.logpdf(gap, scale=np.sqrt(variance)))
+
+
+def _log_posterior_density(fit: FitData, weights: Floats, constant: float) -> tuple[float, float]:
+    """Of ``weights @ beta + constant`` at zero, by Chen (1994), JASA 89, 818-824.
+
+    Each draw slides along a line to the constraint, and the joint density there is compared with its own.
+    That is unbiased for any line, and reaches far into the tail if the other parameters follow by their
+    regression on the statement. The line for each half of the draws is fitted to the other half.
+    """
+    sample, target = fit.inference.sample, fit.model.target()
+    theta, values = target.locate(sample), sample[:, : fit.n_fixed] @ weights + constant
+    start = target.log_prior(theta) + target.log_lik(theta)
+    first_half = np.arange(len(values)) < len(values) // 2
+    estimates = []
+    for threshold in (0.0, 3.0):
+        terms = np.empty(len(values))
+        for half in (first_half, ~first_half):
+            line = _Line.of(theta[~half], values[~half], threshold)
+            moved = line.to_zero(
+                theta[half], lambda at: target.report_fixed(at)[:, : fit.n_fixed] @ weights + constant
+            )
+            ratio = target.log_prior(moved) + target.log_lik(moved) - start[half]
+            terms[half] = ratio + scipy.stats.truncnorm.logpdf(
+                values[half], -_REACH, _REACH, line.mean, line.sd
+            )
+        estimates.append(_log_mean(terms))
+    return min(estimates, key=lambda estimate: estimate[1])
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Line:
+    direction: Floats
+    mean: float
+    sd: float
+
+    @classmethod
+    def of(cls, theta: Floats, values: Floats, threshold: float) -> "_Line":
+        """Among very many effects most slopes are noise, so those under `threshold` errors may be dropped."""
+        mean, sd = float(values.mean()), float(values.std())
+        covariance = (values - mean) @ (theta - theta.mean(axis=0)) / len(values)
+        scores = np.abs(covariance) / (sd * theta.std(axis=0)) * math.sqrt(len(values))
+        return cls(np.where(scores >= min(threshold, np.nanmax(scores)), covariance, 0.0), mean, sd)
+
+    def to_zero(self, theta: Floats, statement: Callable[[Floats], Floats]) -> Floats:
+        values = statement(theta)
+        rate = statement(theta + self.direction) - values
+        return theta - (values / rate)[:, None] * self.direction

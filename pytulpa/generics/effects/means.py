@@ -1,0 +1,258 @@
+"""Estimated marginal means: predictions on a reference grid, averaged over the factors not asked about.
+
+Searle, Speed and Milliken (1980), The American Statistician 34, 216-221, as R's emmeans computes them.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pytulpa.arrays import Floats, Ints
+from pytulpa.dispatch import generic, no_method
+from pytulpa.errors import InputTypeError, check_choice
+from pytulpa.fit_data import FitData
+from pytulpa.formula.parser import parse
+from pytulpa.generics.effects.averaging import Averager, Cells, distinct_rows
+from pytulpa.generics.effects.grid import combinations
+from pytulpa.generics.effects.table import INESTIMABLE, Effects, Source, label_names
+from pytulpa.generics.effects.variables import (
+    Variable,
+    field_columns,
+    fitted_table,
+    label_of,
+    names_in,
+    predictor_columns,
+)
+from pytulpa.generics.effects.wording import interval_note, quantity, with_levels
+from pytulpa.generics.estimates import tail_probabilities
+from pytulpa.generics.prediction.scales import PART_OF, follows_one_predictor, on_scale, parts_behind, places
+from pytulpa.imports import scipy
+from pytulpa.model.estimability import null_spaces
+from pytulpa.model.regression import RegressionModel
+
+_WEIGHTS = ("equal", "proportional", "outer", "cells", "flat")
+_INVERSES: dict[str, Callable[[Floats], Floats]] = {
+    "log": np.exp,
+    "log2": np.exp2,
+    "log10": lambda value: 10.0**value,
+    "log1p": np.expm1,
+    "sqrt": lambda value: np.maximum(value, 0) ** 2,
+}
+_FIXED = "a column of the fixed terms, smooths or fields"
+
+
+@generic
+def emmeans(
+    fit: Any,
+    specs: Any = None,
+    by: Any = None,
+    at: Mapping[str, Any] | None = None,
+    type: str = "link",
+    weights: str = "equal",
+    level: float = 0.95,
+    ndraws: int | None = None,
+) -> Effects:
+    """Marginal means on a reference grid, without random effects, as in R's emmeans package.
+
+    The grid has every level of each factor, both values of a column that has two, and the mean of any other.
+
+    Parameters
+    ----------
+    specs : str or sequence of str, optional
+        The data's columns to give means for, or a formula such as ``"~ a | b"``, in which b is `by`.
+    by : str or sequence of str, optional
+        More such columns. `pairs` and `contrast` compare within each of their combinations.
+    at : dict, optional
+        Values for any columns, in place of the grid's.
+    type : {"link", "response", "conditional", "zprob", "disp"}
+        As in `predict`. The linear predictor is averaged, and then transformed. A response that has several
+        levels or depends on several predictors is averaged itself. ``log(y) ~`` is undone by "response".
+    weights : {"equal", "proportional", "outer", "cells", "flat"}
+        Of the combinations averaged over: equal; their counts in the data; the product of each factor's
+        counts; their counts within each mean's own rows; or equal over those that have such rows.
+    level : float
+        The probability that each interval holds.
+    ndraws : int, optional
+        Use this many evenly spaced draws.
+
+    Returns
+    -------
+    Effects
+        A row a mean. One that cannot be estimated is NaN, with a warning.
+
+    Examples
+    --------
+    >>> from pytulpa import emmeans, load_data, tulpa
+    >>> fit = tulpa("breaks ~ wool * tension", load_data("warpbreaks"), "poisson")
+    >>> emmeans(fit, "wool", type="response")["estimate"].round().tolist()
+    [30.0, 25.0]
+    """
+    no_method("emmeans", fit)
+
+
+@emmeans.register
+def _(
+    fit: FitData,
+    specs: Any = None,
+    by: Any = None,
+    at: Mapping[str, Any] | None = None,
+    type: str = "link",
+    weights: str = "equal",
+    level: float = 0.95,
+    ndraws: int | None = None,
+) -> Effects:
+    averager = Averager.of(fit, "emmeans", type, "NA", ndraws)
+    tails, model = tail_probabilities("level", level), averager.model
+    specs, by = _read_specs(specs, by, averager.needed)
+    if not isinstance(at, Mapping | None):
+        raise InputTypeError(f"`at` must be a dict from columns to values; got {at.__class__.__name__}.")
+    at = dict(zip(names_in("at", list(at or {}), averager.needed, _FIXED), (at or {}).values(), strict=True))
+    cells, notes = _reference_grid(averager, specs, by, at, check_choice("weights", weights, _WEIGHTS))
+    linear = type == "link" or (not model.family.categorical and len(parts_behind(model, type)) == 1)
+    sums = averager.sums(cells, linear=linear)
+    aux, count = model.aux(averager.draws), len(sums.levels or [None])
+    labels = with_levels(cells.labels, sums.levels)
+    with np.errstate(all="ignore"):
+        eta = sums.values.transpose(1, 2, 0)
+        values = on_scale(model, type, eta, aux).T if linear else sums.values.swapaxes(0, 1)
+        values = values.reshape(len(labels), -1)
+        if type == "link" and model.family.absorbs_intercept:
+            values = values - aux.mean(axis=1)  # or it would depend on which level is the reference
+        if not linear:
+            values = np.where(np.tile(sums.unknown, count)[:, None], np.nan, values)
+        values, what = _in_original_units(model, type, values)
+        ratio = _ratio(model, type)
+        if ratio == "odds ratio" and follows_one_predictor(model, type, aux):
+            additive = eta[places(model, PART_OF[type])[0]].T  # a probability can round to 1
+        else:
+            additive = {"ratio": np.log, "odds ratio": scipy.special.logit, None: np.asarray}[ratio](values)
+    source = Source(
+        values,
+        tails,
+        what,
+        (interval_note(f"marginal means of {what}", tails), *notes),
+        within=tuple(label_names(labels.columns)[len(specs) :]),
+        linear=additive,
+        ratio=ratio,
+        aliasing=tuple(
+            (null_spaces(model)[part], np.tile(columns, (count, 1)), np.ones(len(labels)))
+            for part, columns in sums.columns.items()
+            if linear
+        ),
+    )
+    known = source.estimable()
+    source = dataclasses.replace(source, draws=np.where(known[:, None], values, np.nan))
+    advice = ' For only the combinations that occur, use weights="flat" or "cells".' * (
+        weights in _WEIGHTS[:3]
+    )
+    return Effects.of(labels, source, [(np.tile(sums.unknown, count), INESTIMABLE + advice)])
+
+
+def _read_specs(specs: Any, by: Any, columns: list[str]) -> tuple[list[str], list[str]]:
+    by = names_in("by", by, columns, _FIXED)
+    if isinstance(specs, str) and specs not in columns and (specs == "1" or set(specs) & set("~|*:+(")):
+        sides = parse(specs if "~" in specs else f"~ {specs}", "specs")
+        if sides.left is not None:
+            raise sides.left.error("`specs` has no left side. For contrasts, use pairs(emmeans(fit, ...)).")
+        first, *others = sides.right.args if sides.right.is_chain("|") else [sides.right]
+        specs, by = first.names(), [*(name for node in others for name in node.names()), *by]
+    by = names_in("specs", by, columns, _FIXED)
+    return [name for name in names_in("specs", specs, columns, _FIXED) if name not in by], by
+
+
+def _reference_grid(
+    averager: Averager, specs: list[str], by: list[str], at: dict[str, Any], weights: str
+) -> tuple[Cells, list[str]]:
+    """The grid, in which the first of `specs` changes fastest from cell to cell, and notes on the rest."""
+    model, shown = averager.model, [*specs, *by]
+    sites = [name for name in field_columns(model) if name in averager.needed and name not in (*shown, *at)]
+    hidden = [name for name in averager.needed if name not in (*shown, *sites)]
+    with_effects, relevant = (
+        predictor_columns(model, False, parts) for parts in (None, parts_behind(model, averager.scale))
+    )
+    values, counted = {}, {}
+    for name in [*shown[::-1], *hidden]:
+        variable = Variable.of(model, name)
+        if variable.is_factor or (name in with_effects and name not in at and variable.has_two_values):
+            chosen = np.arange(len(variable.levels))
+            if name in at:
+                chosen = pd.unique(variable.places(variable.given(at[name], "at"), "at"))
+            values[name] = variable.levels.iloc[chosen]
+            counted[name] = variable, chosen
+        else:
+            values[name] = (
+                variable.given(at[name], "at")
+                if name in at
+                else variable.from_numbers(np.array([variable.mean]))
+            )
+    if sites:  # only the combinations that were fitted: a grid of coordinates would be mostly new sites
+        fitted = fitted_table(model, sites)[0]
+        values[sites[0]] = pd.Series(distinct_rows(fitted)[0])
+    grid, positions = combinations(values)
+    if sites:
+        grid = pd.concat(
+            [grid.drop(columns=sites[0]), fitted.iloc[grid[sites[0]]].set_axis(grid.index)], axis=1
+        )
+    labels = combinations({name: values[name] for name in shown[::-1]})[0][shown]
+
+    def counts(names: list[str]) -> Floats:
+        return _counts(len(grid), [(*counted[name], positions[name]) for name in names if name in counted])
+
+    if weights == "outer":
+        shares = np.prod([counts([]), *(counts([name]) for name in hidden)], axis=0)
+    else:
+        shares = counts({"equal": [], "proportional": hidden}.get(weights, [*shown, *hidden]))
+    codes = np.arange(len(grid)) // (len(grid) // len(labels))
+    cells = Cells.averaging(grid, codes, np.sign(shares) if weights == "flat" else shares, labels)
+    over = [name for name in hidden if len(values[name]) > 1 and name in relevant]
+    held = [f"{name} = {label_of(values[name].iloc[0])}" for name in hidden if len(values[name]) == 1]
+    notes = [f"Averaged over {', '.join(over)}, with {weights} weights."] * bool(over)
+    notes += [f"Averaged over the fitted values of {', '.join(sites)}."] * bool(sites)
+    notes += [f"At {', '.join(held)}."] * bool(held)
+    return cells, notes + ["Random effects are zero."] * bool(model.design.groups)
+
+
+def _counts(size: int, factors: list[tuple[Variable, Ints, Ints]]) -> Floats:
+    """For each row of the grid, the fitted rows that share its levels of these factors."""
+    if not factors:
+        return np.ones(size)
+    fitted, wanted = np.zeros(len(factors[0][0].column), np.intp), np.zeros(size, np.intp)
+    inside = np.ones(len(fitted), bool)
+    for variable, chosen, positions in factors:
+        codes = pd.Index(chosen).get_indexer(variable.codes)
+        fitted, wanted, inside = (
+            fitted * len(chosen) + codes,
+            wanted * len(chosen) + positions,
+            inside & (codes >= 0),
+        )
+    return np.bincount(fitted[inside], factors[0][0].weights[inside], size)[wanted]
+
+
+def _transformation(model: RegressionModel, scale: str) -> str | None:
+    """The function of one column that the response is, where this scale undoes it."""
+    response = model.recipe.structure.response
+    if scale != "response" or response is None or not response.is_call(*_INVERSES) or len(response.args) != 1:
+        return None
+    return response.value if model.family.link == "identity" and "zi" not in model.family.parts else None
+
+
+def _in_original_units(model: RegressionModel, scale: str, values: Floats) -> tuple[Floats, str]:
+    function, response = _transformation(model, scale), model.recipe.structure.response
+    if function is None or response is None:
+        return values, quantity(model, scale)
+    return _INVERSES[function](values), f"{response.args[0].text}, back-transformed from {function}"
+
+
+def _ratio(model: RegressionModel, scale: str) -> str | None:
+    """What a contrast is on this scale, if it is not a difference."""
+    family = model.family
+    if scale in ("zprob", "disp"):
+        return "ratio" if scale == "disp" else "odds ratio"
+    if scale == "link" or family.categorical:
+        return None
+    if family.name.startswith("lognormal") or _transformation(model, scale) in ("log", "log2", "log10"):
+        return "ratio"
+    return {"log": "ratio", "logit": "odds ratio"}.get(family.link)
