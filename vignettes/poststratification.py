@@ -64,9 +64,8 @@ truth = (totals["supporters"] / totals["people"]).to_numpy()
 raw = survey.groupby("region")["support"].mean().reindex(regions).to_numpy()
 print(f"RMS error of the regions' own means: {np.sqrt(np.nanmean((raw - truth) ** 2)):.3f}")
 print(f"RMS error of MRP: {np.sqrt(np.mean((local['estimate'] - truth) ** 2)):.3f}")
-print(
-    f"intervals that hold the truth: {((local['conf.low'] < truth) & (truth < local['conf.high'])).sum()} of 30"
-)
+held = (local["conf.low"] < truth) & (truth < local["conf.high"])
+print(f"intervals that hold the truth: {held.sum()} of 30")
 
 ax = local.plot(ax=plt.subplots(figsize=(6, 6.5), layout="constrained")[1])
 ax.plot(truth, range(30), "kx", label="truth")

@@ -12,7 +12,7 @@ def group_coefficients(fit: FitData) -> dict[str, pd.DataFrame]:
     if not model.design.groups:
         raise InputError("`groups=True` needs random effects, such as (1 | g), and this fit has none.")
     fixed = dict(zip(fit.fixed_names, inference.estimates(slice(fit.n_fixed)), strict=True))
-    effects, tables = inference.estimates(model.effect_columns), dict[str, pd.DataFrame]()
+    effects, tables = inference.estimates(model.group_columns), dict[str, pd.DataFrame]()
     for term, span in zip(model.random.terms, model.random.effect_spans, strict=True):
         table = tables.setdefault(term.factor, pd.DataFrame(fixed, pd.Index(term.levels, name=term.factor)))
         names = [prefix + column for prefix in term.predictors.values() for column in term.columns]

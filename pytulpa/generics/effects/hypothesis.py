@@ -100,7 +100,7 @@ class _Statement:
                     raise side.error(f"{side.text} is not one number at each draw.")
             if any(what not in ("column", "levels") for what, _ in evaluator.memory):
                 raise InputError(
-                    f"The hypothesis {self.label!r} has a function that reads all the draws at once, as mean() "
+                    f"{self.label!r} has a function that reads all the draws at once, as mean() "
                     "does. Write it with arithmetic, as in (a + b) / 2."
                 )
             return left.data - right.data
