@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.bench import Bench
 from benchmarks.report import Report, describe_machine
-from benchmarks.suites import arrays, latent, mixed, regression, scale, start
+from benchmarks.suites import arrays, effects, latent, mixed, regression, scale, start
 
 SUITES = {
     "glm": regression.glm,
@@ -22,6 +22,7 @@ SUITES = {
     "large": latent.large,
     "cliffs": latent.cliffs,
     "baseline": regression.baseline,
+    "effects": effects.effects,
     "loo": arrays.loo,
     "formula": arrays.formula,
     "gamma": arrays.gamma,

@@ -56,6 +56,18 @@ from pytulpa.generics.comparison import (
     waic,
 )
 from pytulpa.generics.diagnostics import bridge_sampling, check_diagnostics, diagnostics
+from pytulpa.generics.effects import (
+    Effects,
+    avg_comparisons,
+    avg_predictions,
+    avg_slopes,
+    contrast,
+    datagrid,
+    emmeans,
+    hypothesis,
+    pairs,
+    posterior_draws,
+)
 from pytulpa.generics.estimates import coef, confint, nobs, vcov
 from pytulpa.generics.evidence import learning_coefficient, logLik, pointwise_loglik, wbic
 from pytulpa.generics.export import (
@@ -69,11 +81,13 @@ from pytulpa.generics.export import (
 )
 from pytulpa.generics.groups import VarCorr, fixef, ranef
 from pytulpa.generics.information import PriorInfoPath, prior_info, prior_info_path
+from pytulpa.generics.model_table import ModelTable, model_table
 from pytulpa.generics.prediction import (
     bayes_R2,
     fitted,
     glance,
     model_matrix,
+    posterior_epred,
     posterior_linpred,
     posterior_predict,
     predict,
@@ -132,6 +146,7 @@ __all__ = [
     "BridgeSampling",
     "ChainControl",
     "Criteria",
+    "Effects",
     "EssControl",
     "Fit",
     "FormulaError",
@@ -146,6 +161,7 @@ __all__ = [
     "ManyFits",
     "MetropolisResult",
     "ModelAverage",
+    "ModelTable",
     "PriorInfo",
     "PriorInfoPath",
     "Psis",
@@ -163,6 +179,9 @@ __all__ = [
     "as_draws_df",
     "as_draws_matrix",
     "as_draws_rvars",
+    "avg_comparisons",
+    "avg_predictions",
+    "avg_slopes",
     "bayes_R2",
     "bayes_factor",
     "bridge_sampling",
@@ -171,15 +190,19 @@ __all__ = [
     "coef",
     "compare_models",
     "confint",
+    "contrast",
     "cpo",
+    "datagrid",
     "diagnostics",
     "dic",
     "durbin_watson",
+    "emmeans",
     "family_names",
     "fitted",
     "fixef",
     "gamma_to_sd",
     "glance",
+    "hypothesis",
     "learning_coefficient",
     "load_data",
     "load_fit",
@@ -189,11 +212,15 @@ __all__ = [
     "metropolis_hastings",
     "model_average",
     "model_matrix",
+    "model_table",
     "moran_i",
     "nobs",
+    "pairs",
     "pit_residuals",
     "plot",
     "pointwise_loglik",
+    "posterior_draws",
+    "posterior_epred",
     "posterior_linpred",
     "posterior_predict",
     "posterior_sample",

@@ -8,6 +8,7 @@ from pytulpa.fit_data import FitData
 from pytulpa.generics import (
     checks,
     comparison,
+    effects,
     estimates,
     evidence,
     export,
@@ -87,6 +88,13 @@ class Fit(FitData):
     test_zero_inflation = checks.test_zero_inflation
     tulpa_variogram = checks.tulpa_variogram
 
+    avg_comparisons = effects.avg_comparisons
+    avg_predictions = effects.avg_predictions
+    avg_slopes = effects.avg_slopes
+    datagrid = effects.datagrid
+    emmeans = effects.emmeans
+    hypothesis = effects.hypothesis
+
     coef = estimates.coef
     confint = estimates.confint
     nobs = estimates.nobs
@@ -116,6 +124,7 @@ class Fit(FitData):
     fitted = prediction.fitted
     glance = prediction.glance
     model_matrix = prediction.model_matrix
+    posterior_epred = prediction.posterior_epred
     posterior_linpred = prediction.posterior_linpred
     posterior_predict = prediction.posterior_predict
     predict = prediction.predict

@@ -13,8 +13,9 @@ from pytulpa.fit_data import FitData, posterior_of
 from pytulpa.generics.checks import Sbc
 from pytulpa.generics.checks.spatial import Variogram
 from pytulpa.generics.comparison.table import CaptionedTable
+from pytulpa.generics.effects import Effects
 from pytulpa.generics.information.path import PriorInfoPath
-from pytulpa.plots import calibration, criteria, forest, parameters, predictions, residuals, sampling
+from pytulpa.plots import calibration, criteria, effects, forest, parameters, predictions, residuals, sampling
 
 _TYPES: dict[str, Callable[..., Any]] = {
     "density": parameters.densities,
@@ -34,7 +35,7 @@ def plot(x: Any, type: str = "density", term: Any = None, *, ax: Any = None, **o
 
     Parameters
     ----------
-    x : Fit, or a result of `loo`, `compare_models`, `prior_info_path`, `sbc` or `tulpa_variogram`
+    x : Fit, Effects, or a result of `loo`, `compare_models`, `prior_info_path`, `sbc` or `tulpa_variogram`
         A result has one picture, and takes `ax` alone.
     type : {"density", "intervals", "pairs", "prior", "predictions", "ranef", "trace", "tempering"}
     term : str or sequence of str, optional
@@ -64,7 +65,7 @@ def plot(x: Any, type: str = "density", term: Any = None, *, ax: Any = None, **o
     'mpg'
     """
     raise InputTypeError(
-        "plot() draws a fit, or a result of loo(), compare_models() or prior_info_path(); got "
+        "plot() draws a fit, effects, or a result of loo(), compare_models() or prior_info_path(); got "
         f"{x.__class__.__name__}. To support your own class, add a method with plot.register(YourClass)."
     )
 
@@ -85,6 +86,7 @@ def _(x: FitData, type: str = "density", term: Any = None, *, ax: Any = None, **
 
 
 plot.register(Criteria, criteria.pareto_k)
+plot.register(Effects, effects.effects)
 plot.register(pd.DataFrame, criteria.comparison)
 plot.register(PriorInfoPath, criteria.information_path)
 plot.register(Sbc, calibration.ranks)
@@ -99,7 +101,13 @@ class _TablePlots(pd.plotting.PlotAccessor):
         self._table = table
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if args or kwargs.keys() - {"ax"} or not self._table.attrs.keys() & {"criterion", "variance"}:
+        table = self._table
+        ours = (
+            table.is_result()
+            if isinstance(table, Effects)
+            else table.attrs.keys() & {"criterion", "variance"}
+        )
+        if args or kwargs.keys() - {"ax"} or not ours:
             return super().__call__(*args, **kwargs)
         return plot(self._table, **kwargs)
 
@@ -107,5 +115,5 @@ class _TablePlots(pd.plotting.PlotAccessor):
 # These classes lie below this package in the import layers, so their methods are given from here.
 for _result in (Criteria, PriorInfoPath, Sbc):
     _result.plot = plot  # type: ignore[union-attr]
-for _table in (CaptionedTable, Variogram):
+for _table in (CaptionedTable, Effects, Variogram):
     _table.plot = property(_TablePlots)

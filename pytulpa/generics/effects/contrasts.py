@@ -79,7 +79,7 @@ def contrast(result: pd.DataFrame, method: Any = "eff", by: Any = None, ref: Any
     >>> from pytulpa import contrast, emmeans, load_data, tulpa
     >>> means = emmeans(tulpa("breaks ~ tension", load_data("warpbreaks")), "tension")
     >>> list(contrast(means, "trt.vs.ctrl", ref="L")["contrast"])
-    ['H - L', 'M - L']
+    ['M - L', 'H - L']
     >>> list(contrast(means, {"low against the rest": {"L": 1, "M": -0.5, "H": -0.5}})["pd"].round(1))
     [1.0]
     """

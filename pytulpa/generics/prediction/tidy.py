@@ -3,21 +3,32 @@
 import math
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pytulpa.dispatch import generic, no_method
-from pytulpa.fit_data import FitData, posterior_of
+from pytulpa.errors import check_choice, check_flag
+from pytulpa.fit_data import FitData, plug_in, posterior_of, regression_of
 from pytulpa.generics.estimates import tail_probabilities
+from pytulpa.generics.parameters import parameter_draws, parameter_names, parameter_quantiles
+
+_EFFECTS = ("fixed", "auxiliary", "ran_pars", "ran_vals")
 
 
 @generic
-def tidy(fit: Any, conf_level: float = 0.95) -> pd.DataFrame:
-    """The fixed effects, a row each, as R's ``tidy``.
+def tidy(fit: Any, conf_level: float = 0.95, exponentiate: bool = False, effects: Any = None) -> pd.DataFrame:
+    """The estimates, a row each, as R's ``tidy``.
 
     Parameters
     ----------
     conf_level : float
         The probability that each interval holds.
+    exponentiate : bool
+        Give the coefficients' estimates and limits as ratios. As in broom, `std.error` stays that of the log.
+    effects : str or sequence of str, optional
+        Any of "fixed"; "auxiliary", the family's own parameters and `sigma`; "ran_pars", the parameters of
+        random effects and fields, and `sigma`; and "ran_vals", the groups' effects. The column `effect` then
+        says which. By default, the fixed effects.
 
     Examples
     --------
@@ -29,11 +40,40 @@ def tidy(fit: Any, conf_level: float = 0.95) -> pd.DataFrame:
 
 
 @tidy.register
-def _(fit: FitData, conf_level: float = 0.95) -> pd.DataFrame:
-    inference, fixed = posterior_of(fit, "tidy"), slice(fit.n_fixed)
-    low, high = inference.quantiles(fixed, tail_probabilities("conf_level", conf_level))
-    columns = {"estimate": inference.estimates(fixed), "std.error": inference.spreads(fixed)}
-    return pd.DataFrame({"term": fit.fixed_names, **columns, "conf.low": low, "conf.high": high})
+def _(
+    fit: FitData, conf_level: float = 0.95, exponentiate: bool = False, effects: Any = None
+) -> pd.DataFrame:
+    inference, tails = posterior_of(fit, "tidy"), tail_probabilities("conf_level", conf_level)
+    asked = ["fixed"] if effects is None else effects if pd.api.types.is_list_like(effects) else [effects]
+    kinds = [check_choice("effects", kind, _EFFECTS) for kind in list(asked) or [""]]
+    kind_of = {j: kind for kind in kinds for j in _positions(fit, kind)}
+    positions, names = list(kind_of), parameter_names(fit.model)
+    draws = parameter_draws(fit.model, inference.sample, positions)
+    values = np.vstack(
+        [draws.mean(axis=0), draws.std(axis=0, ddof=1), parameter_quantiles(fit, positions, tails)]
+    )
+    sampled = [j for j in positions if j < fit.n_params]
+    values[:2, np.less(positions, fit.n_params)] = inference.estimates(sampled), inference.spreads(sampled)
+    for k, j in enumerate(positions):
+        if kind_of[j] == "auxiliary" and names[j] == "phi":
+            values[0, k] = plug_in(fit)[j]
+    if check_flag("exponentiate", exponentiate):
+        ratios = np.ix_([0, 2, 3], [kind in ("fixed", "ran_vals") for kind in kind_of.values()])
+        with np.errstate(over="ignore"):
+            values[ratios] = np.exp(values[ratios])
+    labels = {} if effects is None else {"effect": list(kind_of.values())}
+    columns = dict(zip(("estimate", "std.error", "conf.low", "conf.high"), values, strict=True))
+    return pd.DataFrame({**labels, "term": [names[j] for j in positions], **columns})
+
+
+def _positions(fit: FitData, kind: str) -> list[int]:
+    if kind == "fixed":
+        return list(range(fit.n_fixed))
+    model = regression_of(fit, "tidy")
+    every, sigma = range(fit.n_params), range(fit.n_params, len(parameter_names(model)))
+    if kind == "ran_vals":
+        return list(every[model.group_columns])
+    return [*every[model.aux_columns if kind == "auxiliary" else model.hyper_columns], *sigma]
 
 
 @generic
