@@ -7,7 +7,7 @@ import numpy as np
 
 from pytulpa.arrays import Floats
 from pytulpa.errors import InputError, check_choice
-from pytulpa.fit_data import FitData
+from pytulpa.fit_data import FitData, regression_of
 from pytulpa.generics.estimates import tail_probabilities
 from pytulpa.generics.export.selection import variables_of
 from pytulpa.generics.parameters import parameter_names, parameter_quantiles, positions_of
@@ -26,17 +26,18 @@ from pytulpa.plots.canvas import (
 )
 from pytulpa.plots.parameters import as_names, select
 
-_MOST_NAMED, _MOST_LEVELS_NAMED = 100, 60
+_MOST_NAMED, _MOST_LEVELS_NAMED = 100, 120
+_SOME_NAMED = 20  # where there is no room for all
 _NAME_WIDTH = 40
 
 
 def forest_size(names: Sequence[str], most: int = _MOST_NAMED) -> tuple[float, float]:
     """Inches for a panel with these row names."""
-    if len(names) > most:
-        return 3.6, 5.0
     longest = max(map(len, names))
+    if len(names) > most:
+        return 3.2 + 0.075 * min(longest, _NAME_WIDTH), 5.0
     return 3.2 + 0.075 * min(longest, _NAME_WIDTH), 1.0 + len(names) * (
-        0.34 if longest > _NAME_WIDTH else 0.2
+        0.34 if longest > _NAME_WIDTH else 0.2 if len(names) <= 60 else 0.14
     )
 
 
@@ -105,6 +106,9 @@ def _zoom_past_intercepts(ax: Axes, names: list[str], centres: Floats, limits: F
 def random_effects(fit: FitData, term: Any, ax: Any, *, level: float = 0.95) -> Any:
     """A panel for each column of each term, with the levels in the order of their effects."""
     effects = [each for each in variables_of(fit.model) if each.group is not None]
+    if effects:
+        end = regression_of(fit, "plot").group_columns.stop
+        effects = [each for each in effects if each.columns[0] < end]
     if not effects:
         raise InputError('type="ranef" needs random effects, such as (1 | group), and this fit has none.')
     if term is not None:
@@ -122,8 +126,13 @@ def random_effects(fit: FitData, term: Any, ax: Any, *, level: float = 0.95) -> 
         draw_forest(
             own, [each.levels[k] for k in order], centres[order], limits[:, order], _MOST_LEVELS_NAMED
         )
+        label = str(each.group)
         if len(order) > _MOST_LEVELS_NAMED:
-            own.set_ylabel(f"{len(order):,} levels, by their effect")
+            ranks = np.linspace(0, len(order) - 1, _SOME_NAMED).round().astype(int)
+            own.set_yticks(ranks, [literal(each.levels[k], _NAME_WIDTH, 1) for k in order[ranks]])
+            own.set_ylim(1.02 * len(order), -0.02 * len(order))
+            label += f": {_SOME_NAMED} of {len(order):,} levels named"
+        own.set_ylabel(literal(label, 60, 1))
         heading(own, each.name)
         own.set_xlabel(f"effect, {percent(level)} interval")
     return returned(axes)

@@ -44,8 +44,9 @@ def plot(x: Any, type: str = "density", term: Any = None, *, ax: Any = None, **o
         Where to draw, one for each panel. By default a new figure, sized to its content.
     level : float
         The probability that each interval or band holds, 0.95 by default.
-    by : str, optional
-        For "predictions": a second column, with a curve for each of its levels.
+    by : str or sequence of str, optional
+        For "predictions": other columns. The first has a colour for each of up to 10 levels; the rest, and
+        one with more levels, have a panel for each.
     at : dict, optional
         For "predictions": values for other columns, in place of their median or commonest level.
     points : bool, optional

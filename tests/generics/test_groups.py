@@ -27,7 +27,17 @@ def test_the_effects_reproduce_the_linear_predictor(fit):
 
 def test_intervals(fit):
     row = fit.ranef(level=0.5).iloc[1]
-    assert list(row.index) == ["term", "estimate", "sd", "conf.low", "conf.high", "source"]
+    assert list(row.index) == [
+        "term",
+        "estimate",
+        "sd",
+        "conf.low",
+        "conf.high",
+        "source",
+        "group",
+        "level",
+        "coef",
+    ]
     assert list(row[["conf.low", "conf.high"]]) == pytest.approx(
         list(fit.draws[row["term"]].quantile([0.25, 0.75]))
     )

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pytulpa.dispatch import generic, no_method
 from pytulpa.fit_data import FitData, posterior_of, regression_of
 from pytulpa.generics.estimates import coef, tail_probabilities
+from pytulpa.model.regression import RegressionModel
 
 
 @generic
@@ -41,7 +43,9 @@ def ranef(fit: Any, level: float = 0.95) -> pd.DataFrame:
     -------
     pandas.DataFrame
         One row an effect, by term, level and then column, and none without random effects. `term` is the
-        effect's column in the draws. The others are `estimate`, `sd`, `conf.low`, `conf.high` and `source`.
+        effect's column in the draws. Then come `estimate`, `sd`, `conf.low`, `conf.high` and `source`; and
+        `group`, `level` and `coef`. A level is the data's own value, so that it merges with the data; that
+        of ``a:b`` or of an expression is text.
 
     Examples
     --------
@@ -55,7 +59,8 @@ def ranef(fit: Any, level: float = 0.95) -> pd.DataFrame:
 
 @ranef.register
 def _(fit: FitData, level: float = 0.95) -> pd.DataFrame:
-    inference, columns = posterior_of(fit, "ranef"), regression_of(fit, "ranef").group_columns
+    inference, model = posterior_of(fit, "ranef"), regression_of(fit, "ranef")
+    columns = model.group_columns
     lower, upper = inference.quantiles(columns, tail_probabilities("level", level))
     return pd.DataFrame(
         {
@@ -65,5 +70,23 @@ def _(fit: FitData, level: float = 0.95) -> pd.DataFrame:
             "conf.low": lower,
             "conf.high": upper,
             "source": "laplace" if inference.kind == "point" else "sampled",
+            **_labels(model),
         }
     )
+
+
+def _labels(model: RegressionModel) -> dict[str, pd.Series]:
+    groups, levels, coefs = [], [], []
+    for term, fitted in zip(model.random.terms, model.design.groups, strict=True):
+        values = list(term.levels)
+        if term.factor in model.recipe.variables:
+            codes, first = np.unique(fitted.codes, return_index=True)
+            for code, value in zip(
+                codes, model.data[term.factor].iloc[model.recipe.kept[first]], strict=True
+            ):
+                values[code] = value
+        groups += [term.factor] * term.size
+        levels += [value for value in values for _ in range(term.width)]
+        coefs += [prefix + name for prefix in term.predictors.values() for name in term.columns] * len(values)
+    level = pd.Series(levels, dtype=object).infer_objects()
+    return {"group": pd.Series(groups, dtype=str), "level": level, "coef": pd.Series(coefs, dtype=str)}
