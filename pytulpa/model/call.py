@@ -15,7 +15,7 @@ from pytulpa.priors.base import Prior
 
 _MOST_ITEMS = 6
 _SHOWN = (
-    *("ziformula", "dispformula", "weights_type", "phi", "phi2", "sigma_re"),
+    *("ziformula", "dispformula", "weights_type", "phi", "sigma_re"),
     *("beta_prior", "phi_prior", "re_prior", "zi_prior", "disp_prior"),
 )
 

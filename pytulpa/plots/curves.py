@@ -38,7 +38,9 @@ class Sweep:
         """
         value = read_column(column)
         distinct, first, codes = np.unique(value.data, return_index=True, return_inverse=True)
-        if value.has_levels or len(distinct) <= (_FEW_VALUES if coded else 4 if few else 2):
+        # Numbers that label groups repeat, and `by` wants every one of them.
+        most = max(_FEW_VALUES, few * len(column) // 2) if coded else 4 if few else 2
+        if value.has_levels or len(distinct) <= most:
             factor = as_factor(value)
             distinct, first, codes = np.unique(factor.data, return_index=True, return_inverse=True)
             return cls(column.iloc[first], np.arange(len(first)), codes, [factor.levels[k] for k in distinct])
@@ -117,7 +119,7 @@ def _groups_named(
     chosen = [
         each for each in every if has_factor(each, named) or own.intersection(columns_of(model, [each]))
     ]
-    decided = {}
+    decided: dict[str, str] = {}
     for key in set(named).intersection(columns_in(model, (node for each in chosen for node in each.factors))):
         counts = data.groupby(key, observed=True).nunique().max()
         decided |= {name: key for name in counts.index[counts == 1] if name not in named}

@@ -125,7 +125,7 @@ def test_predictions_over_dates_logicals_and_omitted_rows():
     day, flag, n = plot(tulpa("y ~ day + flag + n", d, na_action="omit"), "predictions")
     assert day.lines[0].get_xdata()[0] == np.datetime64("2020-01-02")
     assert labels(flag.get_xticklabels()) == ["FALSE", "TRUE"]
-    assert len(n.collections[1].get_offsets()) == 29
+    assert len(n.collections[1].get_offsets()) == d["flag"][1:].value_counts().max()
 
 
 @pytest.mark.parametrize("name", CALLS)
