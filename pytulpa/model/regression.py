@@ -23,6 +23,7 @@ from pytulpa.formula.rows import read_counts
 from pytulpa.likelihood.predictor import LinearPredictor
 from pytulpa.model.base import Model, tabulate_priors
 from pytulpa.model.block import Block, columns_of
+from pytulpa.model.call import spell_call
 from pytulpa.model.centring import Centring
 from pytulpa.model.estimability import inestimable
 from pytulpa.model.spec import ModelSpec
@@ -105,9 +106,8 @@ class RegressionModel(Model):
         }[name]
 
     def call(self, mode: str) -> str:
-        shown = {name: getattr(self.spec, name) for name in ("ziformula", "dispformula")}
-        others = "".join(f", {name}={value!r}" for name, value in shown.items() if value is not None)
-        return f"tulpa({self.spec.formula!r}, family={self.family.name!r}, mode={mode!r}{others})"
+        spec = dataclasses.replace(self.spec, phi=self.auxiliary.held)  # a statsmodels family can hold it too
+        return spell_call(spec, self.family.name, mode, self.fields)
 
     def describe(self) -> dict[str, str]:
         note = self.family.response_note
