@@ -1,4 +1,7 @@
-"""bambi's average effects, on 2 x 500 draws from nutpie. A first call, which compiles, is not timed."""
+"""bambi's average effects, on 2 x 500 draws from nutpie. A first call, which compiles, is not timed.
+
+Its slope is at the mean of the column, not at each row's own value, which is as much work.
+"""
 
 import bambi as bmb
 import numpy as np

@@ -22,6 +22,7 @@ from pytulpa.generics.effects.table import INCOMPLETE, INESTIMABLE, Effects, Sou
 from pytulpa.generics.effects.variables import (
     Variable,
     fitted_table,
+    latent_columns,
     level_codes,
     names_in,
     predictor_columns,
@@ -42,6 +43,7 @@ _COMPARISONS: dict[str, tuple[Callable[[Floats, Floats], Floats], str, str]] = {
         "log odds ratio",
     ),
 }
+_ROUNDING = 1e-14  # between two sums of the same numbers in another order
 _READ = "a column that the model reads"
 _INFINITE = "a term such as sqrt(x) is infinitely steep at the end of its range. Use avg_comparisons()."
 
@@ -259,10 +261,19 @@ def _(
             "avg_slopes() takes `variables` by name alone. For chosen changes, use avg_comparisons()."
         )
     tails, cells = tail_probabilities("conf_level", conf_level), _cells(averager, by, newdata, wts)
-    terms = [
-        _slope(averager, Variable.of(averager.model, name), cells)
-        for name in _effects_wanted(averager, variables)
-    ]
+    wanted = [Variable.of(averager.model, name) for name in _effects_wanted(averager, variables)]
+    indexes = {name for names in latent_columns(averager.model, bool(averager.groups)) for name in names}
+    if rough := [
+        each.name for each in wanted if each.name in indexes and not (each.is_factor or each.is_binary)
+    ]:
+        reason = (
+            f"There is no slope in {listing(rough)}, on which random effects or a field are indexed. Leave "
+            "those out with `re_form` or `include_field`, or use avg_comparisons()."
+        )
+        if variables is not None or len(rough) == len(wanted):
+            raise InputError(reason)
+        warn(reason)
+    terms = [_slope(averager, each, cells) for each in wanted if each.name not in rough]
     return _tabulated(terms, cells, tails, f"average effect on {quantity(averager.model, type)}")
 
 
@@ -304,7 +315,10 @@ class _Term:
                 'comparison="lnor" needs probabilities, and this response is not between 0 and 1.'
             )
         with np.errstate(all="ignore"):
-            draws = np.moveaxis(compare(values[to], values[start]), 2, 0)
+            after, before = values[to], values[start]
+            unchanged = (np.abs(after - before) <= _ROUNDING * np.abs(before)).all(axis=-1)
+            after[unchanged] = before[unchanged]
+            draws = np.moveaxis(compare(after, before), 2, 0)
         if change.step is not None and comparison == "difference":
             contrasts = [change.step]
         else:

@@ -11,7 +11,7 @@ from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError, check_choice
 from pytulpa.generics.effects.averaging import Averager, Settings
 from pytulpa.generics.effects.contrasts import paired
-from pytulpa.generics.effects.variables import Variable, label_of, latent_columns
+from pytulpa.generics.effects.variables import Variable, label_of
 
 _OF_LEVELS = {
     "reference": "trt.vs.ctrl",
@@ -90,14 +90,8 @@ def small_steps(averager: Averager, variable: Variable, table: pd.DataFrame) -> 
     ends = variable.numbers(settings.columns[variable.name].to_frame(variable.name)).reshape(
         4, -1
     )  # dates round
-    indexes = any(variable.name in names for names in latent_columns(averager.model, bool(averager.groups)))
     for piece in averager.pieces(table, 4):
         cases = averager.cases(settings.stacked(table, np.r_[piece]))
-        if indexes and cases.predictor.size > averager.cases(table.iloc[piece]).predictor.size:
-            raise InputError(
-                f"{variable.name!r} indexes random effects or a field, which have no slope. Leave those out "
-                "with `re_form` or `include_field`, name other `variables`, or use avg_comparisons()."
-            )
         eta = cases.predictor.evaluate(averager.coefficients(cases, averager.draws[:2]))
         eta = eta.reshape(-1, 2, 2, piece.stop - piece.start)
         rise[:, piece] = np.abs(eta[:, :, 1] - eta[:, :, 0]).max(axis=0)

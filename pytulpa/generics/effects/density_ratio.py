@@ -4,7 +4,6 @@ Dickey (1971), Annals of Mathematical Statistics 42, 204-223. The constrained mo
 model's, conditional on the constraint.
 """
 
-import dataclasses
 import math
 from collections.abc import Callable
 
@@ -15,12 +14,15 @@ from pytulpa.criteria.mean_error import error_of_mean
 from pytulpa.errors import warn
 from pytulpa.fit_data import FitData
 from pytulpa.imports import scipy
+from pytulpa.model.base import ModelTarget
 from pytulpa.model.regression import RegressionModel
 from pytulpa.priors.coefficients import FLAT, NORMAL, CoefficientPrior
 from pytulpa.threads import thread_pool
 
 _INSTEAD = "Fit the model with the constraint too, and use bayes_factor()."
 _REACH = 2.5  # SDs of the weighting density: cut there, its tails cannot be heavier than the posterior's
+_CURVATURE_DRAWS, _MOST_STEPS = 20, 60  # together they cost about one more pass over the draws
+_SMALL = 1e-4  # posterior SDs, for a difference of gradients
 _PRIOR_DRAWS = 100_000
 _ROUGH = 0.3  # as an error of the log: about ten effective draws
 
@@ -105,44 +107,47 @@ def _log_posterior_density(fit: FitData, weights: Floats, constant: float) -> tu
     """Of ``weights @ beta + constant`` at zero, by Chen (1994), JASA 89, 818-824.
 
     Each draw slides along a line to the constraint, and the joint density there is compared with its own.
-    That is unbiased for any line, and reaches far into the tail if the other parameters follow by their
-    regression on the statement. The line for each half of the draws is fitted to the other half.
+    That is unbiased for any line, and reaches far into the tail if the other parameters follow. The line
+    for each half of the draws is fitted to the other half.
     """
-    sample, target = fit.inference.sample, fit.model.target()
-    theta, values = target.locate(sample), sample[:, : fit.n_fixed] @ weights + constant
-    start = target.log_prior(theta) + target.log_lik(theta)
-    first_half = np.arange(len(values)) < len(values) // 2
-    estimates = []
-    for threshold in (0.0, 3.0):
-        terms = np.empty(len(values))
-        for half in (first_half, ~first_half):
-            line = _Line.of(theta[~half], values[~half], threshold)
-            moved = line.to_zero(
-                theta[half], lambda at: target.report_fixed(at)[:, : fit.n_fixed] @ weights + constant
-            )
-            ratio = target.log_prior(moved) + target.log_lik(moved) - start[half]
-            terms[half] = ratio + scipy.stats.truncnorm.logpdf(
-                values[half], -_REACH, _REACH, line.mean, line.sd
-            )
-        estimates.append(_log_mean(terms))
-    return min(estimates, key=lambda estimate: estimate[1])
+    target = fit.model.target()
+
+    def statement(theta: Floats) -> Floats:
+        return target.report_fixed(theta)[:, : fit.n_fixed] @ weights + constant
+
+    theta = target.locate(fit.inference.sample)
+    values, terms = statement(theta), -target.log_prior(theta) - target.log_lik(theta)
+    first_half = np.arange(len(theta)) < len(theta) // 2
+    for half in (first_half, ~first_half):
+        direction = _direction(target, theta[~half], statement, fit.n_fixed)
+        rate = statement(theta[half] + direction) - values[half]
+        moved = theta[half] - (values[half] / rate)[:, None] * direction
+        terms[half] += target.log_prior(moved) + target.log_lik(moved)
+        mean, sd = values[~half].mean(), values[~half].std()
+        terms[half] += scipy.stats.truncnorm.logpdf(values[half], -_REACH, _REACH, mean, sd)
+    return _log_mean(terms)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Line:
-    direction: Floats
-    mean: float
-    sd: float
+def _direction(
+    target: ModelTarget, theta: Floats, statement: Callable[[Floats], Floats], n_fixed: int
+) -> Floats:
+    """The move that changes the statement with the least loss of density: its gradient over the curvature.
 
-    @classmethod
-    def of(cls, theta: Floats, values: Floats, threshold: float) -> "_Line":
-        """Among very many effects most slopes are noise, so those under `threshold` errors may be dropped."""
-        mean, sd = float(values.mean()), float(values.std())
-        covariance = (values - mean) @ (theta - theta.mean(axis=0)) / len(values)
-        scores = np.abs(covariance) / (sd * theta.std(axis=0)) * math.sqrt(len(values))
-        return cls(np.where(scores >= min(threshold, np.nanmax(scores)), covariance, 0.0), mean, sd)
+    The draws' covariance with the statement estimates that too, but among hundreds of effects its noise
+    adds up. So it is only the start of conjugate gradients on the curvature, averaged over a few draws.
+    """
+    sds, values, few = theta.std(axis=0), statement(theta), theta[:: max(len(theta) // _CURVATURE_DRAWS, 1)]
+    start = (values - values.mean()) @ ((theta - theta.mean(axis=0)) / sds) / len(theta)
+    slopes, gradient = np.zeros(len(sds)), target.gradient(few, 1.0)
+    slopes[:n_fixed] = statement(theta[0] + np.eye(n_fixed, len(sds)) * sds) - values[0]
 
-    def to_zero(self, theta: Floats, statement: Callable[[Floats], Floats]) -> Floats:
-        values = statement(theta)
-        rate = statement(theta + self.direction) - values
-        return theta - (values / rate)[:, None] * self.direction
+    def curvature(step: Floats) -> Floats:
+        size = _SMALL / (np.abs(step).max() or 1.0)
+        return sds * (gradient - target.gradient(few + size * sds * step, 1.0)).mean(axis=0) / size
+
+    operator = scipy.sparse.linalg.LinearOperator((len(sds), len(sds)), curvature, dtype=float)
+    refined = scipy.sparse.linalg.cg(operator, slopes, start, rtol=1e-3, maxiter=_MOST_STEPS)[0]
+    # Where the density is not log-concave the iteration can fail, so the draws judge between the two.
+    gradients = target.gradient(theta, 1.0) * sds
+    losses = [np.std(gradients @ step) / np.abs(slopes @ step) for step in (start, refined)]
+    return sds * (refined if losses[1] < losses[0] else start)

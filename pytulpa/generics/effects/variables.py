@@ -15,6 +15,7 @@ from pytulpa.formula.frames import view_as_frame
 from pytulpa.formula.reading import read_column
 from pytulpa.formula.syntax import Node, composed
 from pytulpa.formula.values import Value, as_factor, number_label
+from pytulpa.model.fields.combined import Scaled
 from pytulpa.model.regression import RegressionModel
 
 _MICROSECONDS = 86_400e6  # in a day, the unit in which formulas read dates and durations
@@ -58,7 +59,12 @@ def latent_columns(model: RegressionModel, groups: bool) -> list[list[str]]:
     """For each term that draws an effect afresh at values that were not fitted, the columns that index it."""
     structure = model.recipe.structure
     of_groups = [_columns(model, each.factors) for each in structure.groupings if groups]
-    return [*of_groups, _columns(model, (each.node for each in structure.of_fields))]
+    # A varying coefficient's own column only multiplies its field.
+    fields = list(structure.of_fields)
+    for term in model.fields.terms:
+        if isinstance(term.field, Scaled) and term.field.by in fields:
+            fields.remove(term.field.by)
+    return [*of_groups, _columns(model, (each.node for each in fields))]
 
 
 def fitted_table(model: RegressionModel, names: Iterable[str]) -> tuple[pd.DataFrame, Floats]:

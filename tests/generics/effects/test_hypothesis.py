@@ -105,3 +105,18 @@ def test_a_bayes_factor_under_cauchy_priors():
     row = fit.hypothesis({"equal": "x = z"}).iloc[0]
     assert row["hypothesis"] == "equal" and row["mcse"] < 0.1
     assert np.log(row["bayes_factor"]) == pytest.approx(np.log(exact), abs=4 * row["mcse"])
+
+
+def test_a_bayes_factor_among_many_random_effects():
+    data, prior = pt.load_data("epil"), dict(mean=0, sd=2.5)
+    full, null = (
+        pt.tulpa(
+            f"y ~ {terms} + (1 | subject / period)", data, "poisson", beta_prior=prior, control=dict(seed=1)
+        )
+        for terms in ("lbase + trt", "lbase")
+    )
+    row, direct = full.hypothesis("trtprogabide = 0").iloc[0], pt.bayes_factor(null, full)
+    assert row["mcse"] < 0.06
+    assert np.log(row["bayes_factor"]) == pytest.approx(
+        float(direct), abs=4 * np.hypot(row["mcse"], direct.mcse)
+    )

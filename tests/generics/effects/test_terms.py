@@ -1,0 +1,66 @@
+"""Effects follow smooths, fields and censored responses."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import pytulpa as pt
+from pytulpa.generics.effects import averaging
+
+CONTROL = dict(seed=1, n_particles=200)
+
+
+def draws(result):
+    return pt.posterior_draws(result, "DxP")
+
+
+def series():
+    rng = np.random.default_rng(0)
+    year, x = np.repeat(np.arange(2000, 2015), 6), rng.normal(size=90)
+    y = np.sin(2 * x) + np.sin(year / 3) + rng.normal(0, 0.5, 90)
+    return pd.DataFrame({"y": y, "x": x, "year": year, "g": np.resize(["a", "b"], 90)})
+
+
+def test_a_varying_slope():
+    data = series()
+    fit = pt.tulpa("y ~ x", data, temporal=pt.temporal_tvc("year", terms="~ x"), control=CONTROL)
+    change = fit.posterior_epred(data.assign(x=1)) - fit.posterior_epred(data.assign(x=0))
+    assert_allclose(draws(fit.avg_slopes(by="year")), change[:, ::6], atol=1e-6)
+    assert_allclose(
+        draws(fit.emmeans("year", at={"year": [2003], "x": 0})), fit.posterior_epred({"year": [2003], "x": 0})
+    )
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        dict(formula="y ~ x + year + (1 | year)"),
+        dict(formula="y ~ x + year", temporal=pt.temporal_rw1("year")),
+    ],
+)
+def test_an_index_has_no_slope(call):
+    fit = pt.tulpa(data=series(), control=CONTROL, **call)
+    with pytest.raises(pt.InputError, match="no slope in 'year'"):
+        fit.avg_slopes("year")
+    with pytest.warns(pt.TulpaWarning, match="no slope in 'year'"):
+        assert list(fit.avg_slopes()["term"]) == ["x"]
+
+
+def test_pieces_share_a_forecast(monkeypatch):
+    fit = pt.tulpa("y ~ x", series(), temporal=pt.temporal_ar1("year"), control=CONTROL)
+    future = series().assign(year=lambda d: d.year + 5)
+    whole = fit.avg_predictions("g", future)
+    monkeypatch.setattr(averaging, "_PIECE_CELLS", 800)
+    assert_allclose(draws(fit.avg_predictions("g", future)), draws(whole))
+
+
+def test_a_survival_model():
+    fit = pt.tulpa("Surv(time, status) ~ age + factor(sex)", pt.load_data("lung"), "weibull", control=CONTROL)
+    ratio = np.exp(fit.draws[["factor(sex)2"]])
+    assert_allclose(draws(fit.emmeans("sex", type="response").pairs(reverse=True)), ratio)
+    assert_allclose(draws(fit.avg_comparisons("sex", comparison="ratio")), ratio)
+    assert_allclose(
+        draws(fit.avg_slopes("age"))[:, 0], fit.posterior_epred().mean(axis=1) * fit.draws["age"], atol=1e-6
+    )
+    assert list(fit.datagrid()) == ["age", "sex"]
