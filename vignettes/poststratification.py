@@ -72,6 +72,9 @@ ax.plot(truth, range(30), "kx", label="truth")
 ax.legend()
 
 # %% [markdown]
+# The regions share one estimate of how much they differ, so their intervals tend to miss together. Over 30
+# further surveys of this kind, they held the truth 95% of the time.
+#
 # ## Comparing groups
 #
 # The result keeps its draws, so a difference between rows has its interval too. This is the gap between

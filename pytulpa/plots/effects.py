@@ -27,6 +27,7 @@ from pytulpa.plots.canvas import (
 from pytulpa.plots.forest import annotate_rows, draw_forest, forest_size
 
 _BAND = ["estimate", "conf.low", "conf.high"]
+_OWN_LABELS = ("term", "contrast", "hypothesis")  # whose values speak for themselves
 _MOST_COLOURS = 10  # in matplotlib's cycle
 _MOST_TICKS = 12  # numbers with more values than this are drawn as a curve
 _MOST_ACROSS = 20  # levels with more than this read better down the page
@@ -54,9 +55,7 @@ def _names(labels: pd.DataFrame, bare: bool = False) -> list[str]:
     """Each row's labels. Unless they are `bare`, the data's columns are named too."""
     return [
         ", ".join(
-            label_of(value)
-            if bare or name in ("term", "contrast", "hypothesis")
-            else f"{name} = {label_of(value)}"
+            label_of(value) if bare or name in _OWN_LABELS else f"{name} = {label_of(value)}"
             for name, value in zip(labels.columns, row, strict=True)
         )
         for row in labels.to_numpy(object)
@@ -64,7 +63,8 @@ def _names(labels: pd.DataFrame, bare: bool = False) -> list[str]:
 
 
 def _forest(labels: pd.DataFrame, varying: list[str], bands: Any, source: Source, ax: Any) -> Axes:
-    names = [name or "overall" for name in _names(labels[varying] if varying else labels)]
+    alone = len(varying) == 1
+    names = [name or "overall" for name in _names(labels[varying] if varying else labels, bare=alone)]
     width, height = forest_size(names)
     ax = one_panel(ax, (width + 2.4, height + 0.3))
     draw_forest(ax, names, bands[0], bands[1:])
@@ -82,6 +82,8 @@ def _forest(labels: pd.DataFrame, varying: list[str], bands: Any, source: Source
     if len(names) <= _MOST_ANNOTATED:
         notes = (f"{number(mid)}  [{number(low)}, {number(high)}]" for mid, low, high in bands.T)
         annotate_rows(ax, ["not estimable" if "nan" in note else note for note in notes])
+    if alone and varying[0] not in _OWN_LABELS:
+        ax.set_ylabel(literal(varying[0]))
     if varying:
         heading(ax, _names(labels.drop(columns=varying)[:1])[0], 50)
     ax.set_xlabel(literal(_axis_label(source), 50, 2))
