@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.bench import Bench
 from benchmarks.report import Report, describe_machine
-from benchmarks.suites import arrays, effects, latent, mixed, regression, scale, start
+from benchmarks.suites import arrays, effects, latent, mixed, regression, responses, scale, start
 
 SUITES = {
     "glm": regression.glm,
@@ -21,6 +21,7 @@ SUITES = {
     "nutpie": latent.beside_nutpie,
     "large": latent.large,
     "cliffs": latent.cliffs,
+    "responses": responses.responses,
     "baseline": regression.baseline,
     "effects": effects.effects,
     "loo": arrays.loo,

@@ -179,7 +179,7 @@ def _decimals(value: float, digits: int) -> str:
 def plug_in(fit: FitData) -> Floats:
     """One value a parameter, (parameters,): its estimate, but the median of a phi that has no usable mean."""
     point, model = fit.inference.estimates(slice(None)), fit.model
-    if isinstance(model, RegressionModel) and model.auxiliary.names == ("phi",) and fit.n_samples:
+    if isinstance(model, RegressionModel) and model.auxiliary.names[:1] == ("phi",) and fit.n_samples:
         phi = fit.inference.sample[:, model.n_fixed]
         if np.isnan(stable_moments(phi)[0]):
             point[model.n_fixed] = np.median(phi)

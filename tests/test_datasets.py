@@ -16,7 +16,7 @@ def test_every_file_is_listed():
 @pytest.mark.parametrize("name", load_data())
 def test_a_set_has_its_files_values_and_a_credit(name):
     table = load_data(name)
-    assert table.to_dict("list") == read(name).to_dict("list")
+    np.testing.assert_equal(table.to_dict("list"), read(name).to_dict("list"))
     assert all(isinstance(kind, pd.CategoricalDtype) or kind.kind in "if" for kind in table.dtypes)
     credits = (ROOT / "data" / "README.md").read_text(encoding="utf-8")
     assert re.search(rf"^\| `{name}` \| {len(table)} \|", credits, re.MULTILINE)

@@ -62,9 +62,9 @@ def _build(job):
     return maps
 
 
-def prepare(job):
+def prepare(job, build=_build):
     with pm.Model() as model:
-        maps = _build(job)
+        maps = build(job)
     sds = [name for name in model.named_vars if name.startswith("sd")]
     compiled = nutpie.compile_pymc_model(model, var_names=[*maps, *sds])
 

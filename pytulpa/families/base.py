@@ -66,6 +66,19 @@ class Rows:
             return self.y, self.y
         return np.where(self.censored, self.lower, self.y), np.where(self.censored, self.upper, self.y)
 
+    def describe(self) -> dict[str, str]:
+        """A summary's lines on the rows that are censored or truncated."""
+        lines, used = {}, self.weights > 0
+        if self.lower is not None:
+            right, left = self.upper == np.inf, (self.lower == -np.inf) & (self.upper != np.inf)
+            kinds = {"right": right, "left": left, "interval": self.censored & ~right & ~left}
+            counts = [f"{np.sum(own & used):,} {kind}" for kind, own in kinds.items() if (own & used).any()]
+            lines["censored rows"] = ", ".join(counts) or "none"
+        if self.lb is not None:
+            bounded = np.isfinite(np.array([self.lb, self.ub])).any(axis=0)
+            lines["truncated rows"] = f"{np.sum(bounded & used):,}"
+        return lines
+
     def columns(self) -> dict[str, Floats]:
         """Those that these rows have, by name."""
         return {name: part for name in _COLUMNS if (part := getattr(self, name)) is not None}

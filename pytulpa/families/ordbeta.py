@@ -118,7 +118,7 @@ class OrderedBeta(Family):
         inside = _inside(rows).rows
         if phi is None and not spread(inside.y, inside.weights):
             raise InputError(
-                "The response does not vary between 0 and 1, so the ordbeta family's phi cannot be estimated. "
+                "The response does not vary between 0 and 1, so ordbeta's phi cannot be estimated. "
                 "Use family='binomial' or 'ordinal', or hold phi with `phi`."
             )
         counts = (

@@ -17,7 +17,7 @@ from pytulpa.imports import scipy
 _LOG_NEGLIGIBLE = -32.0  # the probability left out at each end of a sum over counts
 _LONGEST_SUM = 4000  # wider ranges of counts are summed with a stride
 # The trapezoid rule in normal scores x = 2 sinh(t). It reaches x = 36, for the sake of heavy tails.
-_STEPS = np.linspace(-3.6, 3.6, 37)
+_STEPS = np.linspace(-3.6, 3.6, 49)
 _LIGHT_REACH = 2.3  # x = 9, for the families whose quantiles are costly. Their tails are light
 
 

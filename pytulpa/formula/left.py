@@ -93,7 +93,7 @@ def _surv(call: Node) -> LeftSide:
         assert second is not None
         return replace(side, label=second.text).adding(lb=time, y=second, status=event)
     if kind == "interval2":
-        return side.adding(lower=time, upper=second or event)
+        return replace(side, label="time").adding(lower=time, upper=second or event)
     return side.adding(y=time, status=event or second, upper=second if kind == "interval" else None)
 
 

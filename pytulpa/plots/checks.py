@@ -17,6 +17,7 @@ from pytulpa.generics.comparison.scoring import labels_of
 from pytulpa.generics.estimates import tail_probabilities
 from pytulpa.generics.export.selection import cases_at
 from pytulpa.generics.prediction.cases import check_cells
+from pytulpa.generics.prediction.completed import completed_response
 from pytulpa.generics.prediction.posterior import replicates
 from pytulpa.model.regression import RegressionModel
 from pytulpa.plots import overlays as draw
@@ -31,9 +32,10 @@ from pytulpa.plots.canvas import (
     without_repeated_legends,
     words,
 )
+from pytulpa.plots.survival import draw_km_overlay
 from pytulpa.seeds import as_generator
 
-_TYPES = ("dens_overlay", "scatter", "intervals", "stat", "bars", "rootogram")
+_TYPES = ("dens_overlay", "scatter", "intervals", "stat", "bars", "rootogram", "km_overlay")
 _GROUP_PANEL = (3.8, 2.6), (5.4, 2.6)  # inches, and for a legend that lies in one line
 _MOST_ROWS = {"scatter": 5000, "intervals": 300}
 _MOST_OBSERVATIONS, _CELLS, _CURVES = 100_000, 5_000_000, 50
@@ -66,11 +68,12 @@ def pp_check(
 
     Parameters
     ----------
-    type : {"dens_overlay", "bars", "rootogram", "stat", "scatter", "intervals"}
+    type : {"dens_overlay", "bars", "rootogram", "stat", "scatter", "intervals", "km_overlay"}
         Densities, which for small counts and levels become "bars" of frequencies; those frequencies' square
         roots, hung from the expected ones; one statistic of each data set; each row against its simulated
-        average; or each row within its simulated interval. For a binary or categorical response, the last
-        two give shares in bins of the predicted probability.
+        average; or each row within its simulated interval. For a binary or categorical response, those
+        two give shares in bins of the predicted probability. "km_overlay" gives survival curves, and is what
+        densities become if rows are censored; the other types impute those rows at one posterior draw.
     component : None
         R's, for ratio models, which pytulpa lacks.
     stat : callable or {"mean", "median", "sd", "var", "min", "max", "zeros"}
@@ -125,6 +128,10 @@ def _(
         raise InputError(
             f'type="{type}" is for counts and levels. For {model.family.name!r}, use "dens_overlay".'
         )
+    if type == "dens_overlay" and model.rows.censored.any():
+        type = "km_overlay"
+    if type == "km_overlay" and levels:
+        raise InputError('type="km_overlay" is for times, amounts and counts. For levels, use "bars".')
     if type == "dens_overlay" and model.family.discrete and (levels or model.rows.y.min() < _LARGE_COUNT):
         type = "bars"
     by_row = type in _MOST_ROWS and levels is None
@@ -135,11 +142,12 @@ def _(
     rows = np.concatenate(parts)
     if ndraws is None:
         ndraws = min(
-            _CURVES if type == "dens_overlay" else min(_CELLS // len(rows), 1000), len(inference.sample)
+            _CURVES if type.endswith("overlay") else min(_CELLS // len(rows), 1000), len(inference.sample)
         )
     draws, cases = thinned(inference.sample, ndraws), cases_at(model, rows)
     check_cells("ndraws", len(draws), len(rows))
-    observed, all_simulated = model.rows.y[rows], replicates(cases, draws, rng)
+    all_simulated = replicates(cases, draws, rng)
+    observed = completed_response(model, rows, inference.sample, rng)
     members = [codes[rows] == k for k in range(len(titles))]
     assert model.design.response is not None
     label = model.design.response.label
@@ -157,6 +165,8 @@ def _(
             draw.draw_statistic(ax, values[k][0], values[k][1:])
         elif type == "dens_overlay":
             draw.draw_overlay(ax, y, simulated)
+        elif type == "km_overlay":
+            draw_km_overlay(ax, model.rows.take(rows[own]), simulated, model.family.limits[0])
         elif type in ("bars", "rootogram"):
             bins = draw.bins_of(observed, all_simulated, levels, fewer=group is not None)
             (draw.draw_bars if type == "bars" else draw.draw_rootogram)(ax, y, simulated, bins, tails)

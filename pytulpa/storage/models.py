@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from pytulpa.errors import InputTypeError, TulpaWarning, check_between
+from pytulpa.families.base import Auxiliary
 from pytulpa.families.cutpoints import Cutpoints
 from pytulpa.families.dispersion import SCALE_NAMES, Estimated
+from pytulpa.families.ordbeta import PhiAndCutpoints
 from pytulpa.model.base import Model
 from pytulpa.model.build import build_model
 from pytulpa.model.custom import CustomModel
@@ -97,7 +99,7 @@ def _pack_call(model: RegressionModel) -> dict[str, Any]:
 
 def _pack_priors(model: RegressionModel) -> dict[str, Any]:
     """The priors as resolved, so that a fit keeps them if the defaults ever change."""
-    prior, phi = model.prior, model.sampled.auxiliary
+    prior = model.prior
     stored: dict[str, Any] = {
         "coefficients": {
             "root": prior.root,
@@ -118,15 +120,19 @@ def _pack_priors(model: RegressionModel) -> dict[str, Any]:
         ],
         "fields": [list(map(prior_to_dict, term.priors)) for term in model.fields.terms],
     }
-    if isinstance(phi, Estimated):
-        stored["phi"] = {"prior": prior_to_dict(phi.prior), "power": phi.power, "from_data": phi.from_data}
-    if isinstance(phi, Cutpoints):
-        stored["cutpoint_sd"] = phi.sd
-    return stored
+    return stored | _pack_auxiliary(model.sampled.auxiliary)
+
+
+def _pack_auxiliary(own: Auxiliary) -> dict[str, Any]:
+    if isinstance(own, PhiAndCutpoints):
+        return _pack_auxiliary(own.phi) | _pack_auxiliary(own.cutpoints)
+    if isinstance(own, Estimated):
+        return {"phi": {"prior": prior_to_dict(own.prior), "power": own.power, "from_data": own.from_data}}
+    return {"cutpoint_sd": own.sd} if isinstance(own, Cutpoints) else {}
 
 
 def _with_priors(model: RegressionModel, stored: dict[str, Any]) -> RegressionModel:
-    size, part, auxiliary = len(model.prior.df), stored["coefficients"], model.sampled.auxiliary
+    size, part = len(model.prior.df), stored["coefficients"]
     prior = CoefficientPrior(
         root=read_array(part["root"], size, size),
         shift=read_array(part["shift"], size),
@@ -137,18 +143,6 @@ def _with_priors(model: RegressionModel, stored: dict[str, Any]) -> RegressionMo
     )
     require(all(place < size for place in prior.yielded), "its prior widens a coefficient that it lacks")
     require(np.isfinite(prior.root).all() and np.linalg.slogdet(prior.root)[0], "its prior is singular")
-    if isinstance(auxiliary, Estimated):
-        part = stored["phi"]
-        require(part["power"] in SCALE_NAMES, "phi's prior is on an unknown scale")
-        auxiliary = dataclasses.replace(
-            auxiliary,
-            prior=prior_from_dict(part["prior"]),
-            power=part["power"],
-            guess=auxiliary.guess ** (auxiliary.power / part["power"]),
-            from_data=bool(part["from_data"]),
-        )
-    if isinstance(auxiliary, Cutpoints):
-        auxiliary = dataclasses.replace(auxiliary, sd=check_between("cutpoint_sd", stored["cutpoint_sd"], 0))
     terms = tuple(
         itertools.starmap(_term_with_priors, zip(model.random.terms, stored["random"], strict=True))
     )
@@ -156,7 +150,27 @@ def _with_priors(model: RegressionModel, stored: dict[str, Any]) -> RegressionMo
     stored_fields = zip(model.fields.terms, stored.get("fields", ()), strict=True)
     fields = Fields(tuple(term.with_priors(tuple(map(prior_from_dict, own))) for term, own in stored_fields))
     model = dataclasses.replace(model, random=random, fields=fields)
-    return model.with_priors(prior, auxiliary)
+    return model.with_priors(prior, _auxiliary_with_priors(model.sampled.auxiliary, stored))
+
+
+def _auxiliary_with_priors(auxiliary: Auxiliary, stored: dict[str, Any]) -> Any:
+    if isinstance(auxiliary, PhiAndCutpoints):
+        return PhiAndCutpoints(
+            *(_auxiliary_with_priors(each, stored) for each in (auxiliary.phi, auxiliary.cutpoints))
+        )
+    if isinstance(auxiliary, Estimated):
+        part = stored["phi"]
+        require(part["power"] in SCALE_NAMES, "phi's prior is on an unknown scale")
+        return dataclasses.replace(
+            auxiliary,
+            prior=prior_from_dict(part["prior"]),
+            power=part["power"],
+            guess=auxiliary.guess ** (auxiliary.power / part["power"]),
+            from_data=bool(part["from_data"]),
+        )
+    if isinstance(auxiliary, Cutpoints):
+        return dataclasses.replace(auxiliary, sd=check_between("cutpoint_sd", stored["cutpoint_sd"], 0))
+    return auxiliary
 
 
 def _term_with_priors(term: GroupedTerm, stored: dict[str, Any]) -> GroupedTerm:

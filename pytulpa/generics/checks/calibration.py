@@ -116,6 +116,11 @@ def _(
     check_executor(executor)
     if not model.proper:
         raise InputError("sbc() draws from the prior, which is improper. Give every `sd` a finite value.")
+    if model.rows.censored.any():
+        raise InputError(
+            "sbc() cannot simulate censored data: the fit does not know when its observed rows would have "
+            "been censored. Run it on a fit of the same model without the censoring."
+        )
     if not np.isin(model.rows.weights, (0, 1)).all():
         raise InputError(
             "sbc() needs a likelihood that can be simulated, and a weighted row's cannot. If the weights "

@@ -13,6 +13,7 @@ from pytulpa.errors import InputError, InputTypeError, check_count
 from pytulpa.fit_data import FitData, posterior_of, regression_of
 from pytulpa.generics.comparison.scoring import labels_of
 from pytulpa.generics.export.selection import cases_at
+from pytulpa.generics.prediction.completed import completed_response
 from pytulpa.generics.prediction.posterior import replicates
 from pytulpa.generics.unseen import scored_weights
 from pytulpa.model.regression import RegressionModel
@@ -75,7 +76,8 @@ class Replicates:
             for part in slices(count, CELLS // max(len(rows), sample.shape[1])):
                 yield replicates(cases, sample[chosen[part]], rng)
 
-        return cls(model.rows.y[rows] if other is None else other, model.design.index[rows], count, blocks)
+        y = completed_response(model, rows, sample, rng) if other is None else other
+        return cls(y, model.design.index[rows], count, blocks)
 
     @classmethod
     def _given(cls, source: Any, observed: Any, caller: str) -> Self:

@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from pytulpa.arrays import Floats
+from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError, InputTypeError, listing, suggestion, warn
 from pytulpa.executors import Outcomes
 from pytulpa.fit_data import FitData
+from pytulpa.generics.comparison.censoring import Censoring
 from pytulpa.generics.unseen import repeats_of
 from pytulpa.model.regression import RegressionModel
 
@@ -70,7 +71,8 @@ class Observed:
     trials: Floats | None
     weights: Floats
     repeats: Floats
-    discrete: bool
+    massed: Bools  # the rows that have a probability, not a density
+    censoring: Censoring
 
     @classmethod
     def of(cls, model: RegressionModel) -> "Observed":
@@ -83,12 +85,13 @@ class Observed:
             model.design.index[used],
             model.recipe.kept[used],
             len(model.data),
-            rows.y,
+            np.where(rows.censored, 0, rows.y),
             family.levels,
             trials if family.takes_trials else None,
             rows.weights,
             repeats_of(model)[used],
-            family.discrete,
+            family.discrete | np.isin(rows.y, family.atoms) | rows.censored,
+            Censoring.of(model, used),
         )
 
     @property
@@ -110,6 +113,11 @@ class Observed:
             return (
                 f"different rows ({len(self.index):,} and {len(other.index):,}; {which}). Fit both to one "
                 "table, with incomplete rows dropped first, and with binomial trials grouped in the same way."
+            )
+        if not self.censoring.agrees(other.censoring):
+            return (
+                "responses that are censored differently, so their likelihoods are of different events. "
+                "Give both the same left-hand side."
             )
         same = np.allclose(self.y, other.y, rtol=1e-12, atol=0)
         if self.levels != other.levels and not (same and None in (self.levels, other.levels)):
@@ -148,12 +156,17 @@ def require_same_data(models: Mapping[str, Any]) -> None:
                 f"{known[0][0]!r} and {name!r} cannot be compared: they were fitted to {problem}"
             )
     require_same_count({n: m.model.n_obs for n, m in models.items() if isinstance(m, FitData)})
-    discrete = [name for name, seen in known if seen.discrete]
-    if 0 < len(discrete) < len(known):
-        warn(
-            f"{listing(discrete)} gives the response a probability, and the others a density. The two are "
-            "comparable only where the density changes little from one whole number to the next."
-        )
+    masses = np.array([seen.massed for _, seen in known])
+    if known and (disputed := masses.any(axis=0) & ~masses.all(axis=0)).any():
+        names = [name for (name, _), own in zip(known, masses[:, disputed.argmax()], strict=True) if own]
+        what, so = "exact zeros or ones", "The ranking then depends on the response's units."
+        if masses.all(axis=1).any():
+            what = "the response"
+            so = (
+                "The two are comparable only where the density changes little from one whole number "
+                "to the next."
+            )
+        warn(f"{listing(names)} gives {what} a probability, and the others a density. {so}")
 
 
 def require_same_count(counts: Mapping[str, float]) -> None:

@@ -11,6 +11,7 @@ from pytulpa.dispatch import generic, no_method
 from pytulpa.errors import InputError, check_between
 from pytulpa.families.cutpoints import Cutpoints
 from pytulpa.families.dispersion import Estimated
+from pytulpa.families.ordbeta import PhiAndCutpoints
 from pytulpa.fit_data import FitData, posterior_of, regression_of
 from pytulpa.generics.comparison.scoring import check_own_data
 from pytulpa.generics.comparison.table import CaptionedTable
@@ -94,6 +95,9 @@ def _(
 def _hyper_log_prior(model: RegressionModel, draws: Floats) -> Floats:
     """Up to a constant, on the scale where each prior is stated: a Jacobian is not raised to the power."""
     total, auxiliary, aux = np.zeros(len(draws)), model.auxiliary, draws[:, model.aux_columns]
+    if isinstance(auxiliary, PhiAndCutpoints):
+        total -= np.square(aux[:, -2:] / auxiliary.cutpoints.sd).sum(axis=1) / 2
+        auxiliary = auxiliary.phi
     if isinstance(auxiliary, Estimated):
         total += auxiliary.prior.log_density(aux[:, 0] ** (1 / auxiliary.power))
     elif isinstance(auxiliary, Cutpoints):

@@ -132,6 +132,9 @@ def _observations(model: Model, draws: Floats, rng: np.random.Generator, pointwi
         groups["log_likelihood"] = {name: (dims, density.reshape(*draws.shape[:2], -1))}, labels
     if regression is not None:
         groups["observed_data"] = {name: ("obs", _typed(regression, regression.rows.y[rows]))}, labels
+        if regression.rows.censored.any():
+            bounds = zip(("lower", "upper"), regression.rows.interval, strict=True)
+            groups["constant_data"] = {f"{name}_{end}": ("obs", each[rows]) for end, each in bounds}, labels
         if pointwise:
             simulated = _typed(regression, replicates(cases_at(regression, rows), flat, rng))
             groups["posterior_predictive"] = {name: (dims, simulated.reshape(*draws.shape[:2], -1))}, labels

@@ -187,7 +187,8 @@ class _Scorer:
             score = highest + np.log(np.exp(density - highest).mean(axis=0))
             mean = family.mean(eta, aux, rows.size).mean(axis=0)
             if not self.classifies:
-                return np.array([np.square(mean - rows.y), score])
+                # A censored row's error is the distance to its interval.
+                return np.array([np.square(mean - np.clip(mean, *rows.interval)), score])
             return np.array([(mean.argmax(axis=1) if family.categorical else mean > 0.5) != rows.y, score])
 
         weights, values = self.rows.weights, cases.fill(work, 2, 1, len(draws))[:, :, 0]

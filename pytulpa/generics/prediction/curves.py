@@ -1,0 +1,110 @@
+"""Each row's survival curve, and its quantiles."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pytulpa.arrays import Floats
+from pytulpa.criteria.inputs import numeric_array
+from pytulpa.errors import InputError
+from pytulpa.generics.prediction.cases import MOST_CELLS, Cases
+from pytulpa.model.regression import RegressionModel
+
+CURVES = {"survival": "times", "quantile": "p"}  # each type, and the argument that says where
+_DEFAULT_P = (0.1, 0.9)  # survreg's
+_MOST_DEFAULT_TIMES = 200
+
+
+def require_tails(model: RegressionModel, what: str) -> None:
+    family = model.family
+    if family.categorical or family.takes_trials or 1 in family.atoms:
+        raise InputError(
+            f"{what} is for times, amounts and counts, not the {family.name} family. "
+            "For its whole distribution, use posterior_predict()."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    type: str
+    points: Floats
+    single: bool  # given as one number, so the result has no column for it
+
+    @classmethod
+    def of(cls, model: RegressionModel, type: Any, interval: str, **given: Any) -> "Curve | None":
+        """None for the types that give one value a row."""
+        for other, name in CURVES.items():
+            if given[name] is not None and other != type:
+                raise InputError(f'`{name}` is for type="{other}"; got type={type!r}.')
+        if not isinstance(type, str) or type not in CURVES:
+            return None
+        require_tails(model, f'type="{type}"')
+        if interval in ("normal", "prediction"):
+            raise InputError(f'type="{type}" has credible intervals from the draws. Pass se_fit=True alone.')
+        name = CURVES[type]
+        if (value := given[name]) is None:
+            value = _DEFAULT_P if type == "quantile" else _observed_times(model)
+        points = np.atleast_1d(numeric_array(name, value)).astype(float)
+        valid = (points > 0) & (points < 1) if type == "quantile" else ~np.isnan(points)
+        if points.ndim != 1 or not len(points) or not valid.all():
+            wanted = "probabilities strictly between 0 and 1" if type == "quantile" else "numbers"
+            raise InputError(f"`{name}` must be one or more {wanted}; got {value!r}.")
+        return cls(type, points, np.ndim(value) == 0)
+
+    def table(
+        self,
+        cases: Cases,
+        point: Floats,
+        draws: Floats | None,
+        tails: tuple[float, float],
+        rng: np.random.Generator,
+    ) -> pd.Series | pd.DataFrame:
+        """At the `point`, and with `draws` also the posterior SD and limits."""
+        if 4 * len(cases) * len(self.points) > MOST_CELLS:
+            raise InputError(
+                f"{len(cases):,} rows at {len(self.points):,} points are too many. Ask for fewer."
+            )
+        centre = self._labelled(cases, self._summary(cases, point, None, lambda values: values, 1)[0])
+        if draws is None:
+            return centre
+
+        def spread(values: Floats) -> Floats:
+            return np.vstack([values.std(axis=0, ddof=1), np.quantile(values, tails, axis=0)])
+
+        parts = [self._labelled(cases, part) for part in self._summary(cases, draws, rng, spread, 3)]
+        return pd.concat([centre, *parts], axis=1, keys=["fit", "se.fit", "lower", "upper"])
+
+    def _summary(
+        self,
+        cases: Cases,
+        draws: Floats,
+        rng: np.random.Generator | None,
+        summarise: Callable[[Floats], Floats],
+        depth: int,
+    ) -> Floats:
+        family, coefficients, aux = cases.model.family, cases.coefficients(draws, rng), cases.model.aux(draws)
+
+        def value(eta: Floats, at: Floats) -> Floats:
+            if self.type == "survival":
+                return np.exp(family.log_tail(eta, aux, at, True))
+            return family.quantile(eta, aux, np.log(at) + 0 * eta[0], np.log1p(-at) + 0 * eta[0])
+
+        def work(rows: slice) -> Floats:
+            eta = cases.predictor.take(rows).evaluate(coefficients)
+            return np.stack([summarise(value(eta, at)) for at in self.points[:, None]], axis=-1)
+
+        return cases.fill(work, depth, len(self.points), max(len(draws), 4))
+
+    def _labelled(self, cases: Cases, values: Floats) -> pd.Series | pd.DataFrame:
+        if self.single:
+            return cases.labelled(values, None)
+        columns = pd.Index(self.points, name="time" if self.type == "survival" else "p")
+        return pd.DataFrame(values, cases.design.index, columns, copy=False)
+
+
+def _observed_times(model: RegressionModel) -> Floats:
+    times = np.unique(model.rows.y[model.rows.weights > 0])
+    return times[np.unique(np.linspace(0, len(times) - 1, _MOST_DEFAULT_TIMES).round().astype(int))]
