@@ -79,6 +79,7 @@ from pytulpa.generics.export import (
     posterior_sample,
     to_arviz,
 )
+from pytulpa.generics.fields import field_effects, smooth_effects, temporal, temporal_corr, tvc
 from pytulpa.generics.groups import VarCorr, fixef, ranef
 from pytulpa.generics.information import PriorInfoPath, prior_info, prior_info_path
 from pytulpa.generics.model_table import ModelTable, model_table
@@ -198,6 +199,7 @@ __all__ = [
     "durbin_watson",
     "emmeans",
     "family_names",
+    "field_effects",
     "fitted",
     "fixef",
     "gamma_to_sd",
@@ -257,8 +259,11 @@ __all__ = [
     "sd_quantile",
     "sd_to_gamma",
     "simulate",
+    "smooth_effects",
     "summary",
+    "temporal",
     "temporal_ar1",
+    "temporal_corr",
     "temporal_multiscale",
     "temporal_rw1",
     "temporal_rw2",
@@ -280,6 +285,7 @@ __all__ = [
     "tulpa_reloo",
     "tulpa_smc_fit",
     "tulpa_variogram",
+    "tvc",
     "update",
     "vcov",
     "waic",

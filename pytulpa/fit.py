@@ -12,6 +12,7 @@ from pytulpa.generics import (
     estimates,
     evidence,
     export,
+    fields,
     groups,
     information,
     prediction,
@@ -116,6 +117,12 @@ class Fit(FitData):
     VarCorr = groups.VarCorr
     fixef = groups.fixef
     ranef = groups.ranef
+
+    field_effects = fields.field_effects
+    smooth_effects = fields.smooth_effects
+    temporal = fields.temporal
+    temporal_corr = fields.temporal_corr
+    tvc = fields.tvc
 
     prior_info = information.prior_info
     prior_info_path = information.prior_info_path

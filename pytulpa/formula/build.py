@@ -112,7 +112,7 @@ def build_design(
             layouts=layouts,
             marginal=tuple(map(marginal_columns, (each.columns for each in structure.groupings), random)),
             count_columns=count_columns,
-            first_row={each: value.take([0]) for each, value in (rows.variables or {}).items()},
+            first_row={each: value.take([0]) for each, value in rows.variables.items()},
             other_counts={
                 argument: float(data[0]) if np.ndim(given[argument]) == 0 else None
                 for argument, data in rows.counts.items()

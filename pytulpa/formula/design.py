@@ -67,7 +67,8 @@ class Design:
     weights: Floats | None = None
     n_trials: Floats | None = None
     incomplete: Bools | None = None  # new data only: rows that lack a value, and hold harmless filler
-    variables: Variables | None = None  # what smooths and fields read; None if those are left out
+    variables: Variables = field(default_factory=dict)  # what smooths and fields read
+    has_fields: bool = True  # False leaves out all of those but the smooths
 
     @property
     def parts(self) -> dict[str, Columns]:

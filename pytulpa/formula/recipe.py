@@ -31,9 +31,10 @@ class Added:
     part: str
     means: dict[str, float]  # by name. They stand for the columns where fields are left out
     source: Callable[[Variables], dict[str, Floats]]
+    of_smooths: bool
 
-    def joined(self, columns: Columns, variables: Variables | None) -> Columns:
-        values = self.means if variables is None else self.source(variables)
+    def joined(self, columns: Columns, design: Design) -> Columns:
+        values = self.source(design.variables) if design.has_fields or self.of_smooths else self.means
         matrix = np.empty((len(columns.matrix), len(columns.names) + len(self.means)), order="F")
         matrix[:, : len(columns.names)] = columns.matrix
         for j, name in enumerate(self.means, len(columns.names)):
@@ -124,8 +125,7 @@ class Recipe:
         response : bool
             Whether to read the response too.
         groups, fields : bool
-            Whether to build the random effects, and the smooths and fields. If not, their columns need not
-            be there.
+            Whether to build the random effects, and the fields. If not, their columns need not be there.
         weights, n_trials : str, array or number, optional
             By default, what `count_source` finds. With `response`, those that the fit had must be found.
 
@@ -142,8 +142,7 @@ class Recipe:
                 given[argument] = required or self.count_source(argument, evaluator.names)
         with np.errstate(all="ignore"):
             rows = evaluate_rows(self.structure, evaluator, read_counts(evaluator, **given), response, groups)
-            if fields:
-                rows.add_fields(self.structure, evaluator)
+            rows.add_fields(self.structure, evaluator, fields)
             if not response:
                 # A prediction does not depend on its row's weight.
                 rows.missing.pop("`weights`", None)
@@ -171,7 +170,9 @@ class Recipe:
             ):
                 factor = extend_levels(grouping_factor(grouping, rows), known)
                 factors.append(replace(factor, data=np.maximum(factor.data, 0)))
-            design = self.with_added(replace(self.assemble(rows, factors), variables=rows.variables))
+            design = self.with_added(
+                replace(self.assemble(rows, factors), variables=rows.variables, has_fields=fields)
+            )
         return replace(design, incomplete=incomplete if incomplete.any() else None)
 
     def _require_counts(self, rows: Rows) -> None:
@@ -190,7 +191,8 @@ class Recipe:
         if not self.added:
             return design
         parts = design.parts
-        parts |= {each.part: each.joined(parts[each.part], design.variables) for each in self.added}
+        for each in self.added:
+            parts[each.part] = each.joined(parts[each.part], design)
         return replace(design, fixed=parts.pop("mu"), other_parts=parts)
 
     def assemble(self, rows: Rows, factors: list[Value]) -> Design:

@@ -34,7 +34,7 @@ class Rows:
     missing: dict[str, Bools] = field(default_factory=dict)  # only for what has missing values
     invalid: dict[str, Bools] = field(default_factory=dict)  # infinite or undefined
     matrix_columns: int = 0
-    variables: Variables | None = None  # of the smooths and fields, unless those are left out
+    variables: Variables = field(default_factory=dict)  # of the smooths and fields
 
     def add(self, evaluator: Evaluator, node: Node, as_levels: bool = False) -> Value:
         value = evaluator.variable(node, as_levels)
@@ -51,8 +51,8 @@ class Rows:
                 self.invalid[node.text] = invalid
         return value
 
-    def add_fields(self, structure: Structure, evaluator: Evaluator) -> None:
-        variables = structure.field_variables()
+    def add_fields(self, structure: Structure, evaluator: Evaluator, fields: bool = True) -> None:
+        variables = structure.field_variables(fields)
         self.variables = {each: self.add(evaluator, each.node, each.as_levels) for each in variables}
 
     def note_missing(self, name: str, mask: Bools) -> None:
@@ -78,7 +78,7 @@ class Rows:
         self.response = self.response and self.response.take(kept)
         self.values = {name: value.take(kept) for name, value in self.values.items()}
         self.groups = {name: value.take(kept) for name, value in self.groups.items()}
-        self.variables = self.variables and {name: value.take(kept) for name, value in self.variables.items()}
+        self.variables = {name: value.take(kept) for name, value in self.variables.items()}
         self.counts = {name: data[kept] for name, data in self.counts.items()}
         self.additions = {name: data[kept] for name, data in self.additions.items()}
 

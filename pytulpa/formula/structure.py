@@ -42,10 +42,11 @@ class Structure:
     def specials(self) -> list[Special]:
         return [Special(node, part) for part, terms in self.parts.items() for node in terms.specials]
 
-    def field_variables(self) -> list[Variable]:
-        """Give all that smooths and fields read."""
-        own = (variable for special in self.specials() for variable in special.variables)
-        return list(dict.fromkeys((*own, *self.of_fields)))
+    def field_variables(self, fields: bool = True) -> list[Variable]:
+        """Give all that smooths read, and `fields`."""
+        specials = (each for each in self.specials() if fields or not each.node.is_call("spatial"))
+        own = (variable for special in specials for variable in special.variables)
+        return list(dict.fromkeys((*own, *self.of_fields * fields)))
 
     @property
     def response(self) -> Node | None:

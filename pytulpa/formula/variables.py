@@ -59,6 +59,13 @@ class Special:
     node: Node
     part: str
 
+    def __post_init__(self) -> None:
+        for each in self.covariates:
+            if each.node.kind == "number":
+                raise each.node.error(
+                    f"Only covariates come unnamed in {self.node.value}(). Give the rest by name, as k = 10."
+                )
+
     @property
     def covariates(self) -> list[Variable]:
         unnamed = (arg for tag, arg in zip(self.node.tags, self.node.args, strict=True) if not tag)

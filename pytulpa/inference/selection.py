@@ -19,12 +19,12 @@ _LONGEST_SECONDS, _PASSES = 600, 8
 _MOST_GIGABYTES, _BYTES_A_COORDINATE = 4, 48
 _CHECKED_DRAWS, _MOST_WEIGHT_VARIANCE = 200, 0.015  # which keeps that mass between 92% and 98%
 _SMC_KEYS = [key for key in vars(SmcControl()) if key not in vars(Control())]
-_FIRST_CHOICE = {"auto": "smc", "exact": "smc", "structured": "laplace"}
+_FIRST_CHOICE = {"auto": "smc", "exact": "smc", "structured": "laplace", "nested_laplace": "laplace"}
 # R's modes that pytulpa lacks, and the nearest that it has.
 _NEAREST = {
     **dict.fromkeys(("gibbs", "re_cov_gibbs", "sghmc", "sgld", "mclmc", "nuts"), "hmc"),
     **dict.fromkeys(("vi", "optimized", "pathfinder", "ep", "eb", "agq", "spde"), "laplace"),
-    **dict.fromkeys(("re_cov_nested", "nested_laplace", "nested_laplace_joint"), "smc"),
+    **dict.fromkeys(("re_cov_nested", "nested_laplace_joint"), "smc"),
 }
 
 
@@ -44,7 +44,7 @@ def read_mode(mode: Any, control: Any) -> Control:
 
 
 def select(mode: str, control: Control, target: ModelTarget) -> Selection:
-    if mode == "structured":
+    if mode in ("structured", "nested_laplace"):
         return Selection(BACKENDS["laplace"], control, "Laplace is the structured approximation")
     if mode in BACKENDS:
         return Selection(BACKENDS[mode], control, f"User-specified backend: {mode}")

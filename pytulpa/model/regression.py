@@ -248,12 +248,12 @@ class RegressionModel(Model):
     ) -> LinearPredictor:
         """The linear predictor of the training rows, or of a design from `recipe.apply`.
 
-        Without `groups` it is the population's: the random effects are zero. It has the smooths and fields
-        if the design has their variables. With `sampled` it takes the random effects as a target has them.
+        Without `groups` it is the population's: the random effects are zero. It has the fields unless
+        the design leaves them out. With `sampled` it takes the random effects as a target has them.
         """
         design = design or self.design
         random, count = self.random.design(design.groups, sampled) if groups else ((), 0)
-        fields, count = self.fields.design(design.variables, count) if design.variables else ([], count)
+        fields, count = self.fields.of(design).design(design.variables, count)
         return self.fixed_predictor(design).with_effects([*random, *fields], count)
 
     def coefficients(
@@ -275,7 +275,7 @@ class RegressionModel(Model):
             parts += self.random.extended(hyper, effects, design.groups, rng)
         if design.variables:
             hyper, effects = draws[:, self.field_hyper_columns], draws[:, self.field_columns]
-            parts += self.fields.extended(hyper, effects, design.variables, rng)
+            parts += self.fields.of(design).extended(hyper, effects, design.variables, rng)
         return np.ascontiguousarray(np.concatenate(parts, axis=1))
 
     def reweighted(self, weights: Floats) -> "RegressionModel":

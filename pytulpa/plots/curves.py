@@ -95,7 +95,7 @@ def _coded_columns(model: RegressionModel) -> list[str]:
     return columns_in(model, [*nodes, *structure.grouping_variables().values()])
 
 
-def _typical(column: pd.Series) -> Any:
+def typical(column: pd.Series) -> Any:
     """The commonest level, or the median among the values that occur."""
     value = read_column(column)
     if value.has_levels:
@@ -179,7 +179,7 @@ class Curves:
         groupings, decided = _groups_named(model, data, [term, *by, *at])
         needed = dict.fromkeys([*population, *columns_of(model, groupings)])
         held = {
-            name: at[name] if name in at else _typical(data[name])
+            name: at[name] if name in at else typical(data[name])
             for name in needed
             if name not in (term, *by, *decided)
         }

@@ -8,14 +8,24 @@ import pandas as pd
 
 from pytulpa.criteria import Criteria
 from pytulpa.dispatch import generic
-from pytulpa.errors import InputError, InputTypeError, check_choice, listing, suggestion
+from pytulpa.errors import InputTypeError, check_choice, listing, suggestion
 from pytulpa.fit_data import FitData, posterior_of
 from pytulpa.generics.checks import Sbc
 from pytulpa.generics.checks.spatial import Variogram
 from pytulpa.generics.comparison.table import CaptionedTable
 from pytulpa.generics.effects import Effects
 from pytulpa.generics.information.path import PriorInfoPath
-from pytulpa.plots import calibration, criteria, effects, forest, parameters, predictions, residuals, sampling
+from pytulpa.plots import (
+    calibration,
+    criteria,
+    effects,
+    fields,
+    forest,
+    parameters,
+    predictions,
+    residuals,
+    sampling,
+)
 
 _TYPES: dict[str, Callable[..., Any]] = {
     "density": parameters.densities,
@@ -24,6 +34,8 @@ _TYPES: dict[str, Callable[..., Any]] = {
     "prior": parameters.priors,
     "predictions": predictions.predictions,
     "ranef": forest.random_effects,
+    "smooth": fields.smooths,
+    "temporal": fields.series,
     "trace": sampling.traces,
     "tempering": sampling.tempering,
 }
@@ -37,9 +49,12 @@ def plot(x: Any, type: str = "density", term: Any = None, *, ax: Any = None, **o
     ----------
     x : Fit, Effects, or a result of `loo`, `compare_models`, `prior_info_path`, `sbc` or `tulpa_variogram`
         A result has one picture, and takes `ax` alone.
-    type : {"density", "intervals", "pairs", "prior", "predictions", "ranef", "trace", "tempering"}
+    type : str
+        "density", "intervals", "pairs", "prior", "predictions", "ranef", "trace" or "tempering"; "smooth",
+        for each ``s()`` with its partial residuals; or "temporal", for the mean response over time.
     term : str or sequence of str, optional
-        Parameters, by name or by its start. For "predictions", columns of the data; for "ranef", groups.
+        Parameters, by name or by its start. For "predictions", columns of the data; for "ranef", groups;
+        for "smooth" and "temporal", single terms, as in `smooth_effects` and `temporal`, or "all".
     ax : matplotlib Axes, or an array of them, optional
         Where to draw, one for each panel. By default a new figure, sized to its content.
     level : float
@@ -48,7 +63,9 @@ def plot(x: Any, type: str = "density", term: Any = None, *, ax: Any = None, **o
         For "predictions": other columns. The first has a colour for each of up to 10 levels; the rest, and
         one with more levels, have a panel for each.
     at : dict, optional
-        For "predictions": values for other columns, in place of their median or commonest level.
+        For "predictions" and "temporal": other columns' values, in place of their median or commonest level.
+    ahead : int, optional
+        For "temporal": the steps to forecast.
     points : bool, optional
         For "predictions": whether to draw the data. By default yes, unless there is an offset.
 
@@ -73,8 +90,6 @@ def plot(x: Any, type: str = "density", term: Any = None, *, ax: Any = None, **o
 
 @plot.register
 def _(x: FitData, type: str = "density", term: Any = None, *, ax: Any = None, **options: Any) -> Any:
-    if type == "smooth":
-        raise InputError('There are no s() terms. For a spline such as ns(x, 4), use type="predictions".')
     draw = _TYPES[check_choice("type", type, _TYPES)]
     known = list(inspect.signature(draw).parameters)[1:]
     for name in options.keys() - known:

@@ -146,7 +146,7 @@ class _Facets:
             lowest, leftmost = across is None or k + across >= len(axes), across is None or k % across == 0
             ax.tick_params(labelbottom=lowest, labelleft=leftmost)
             ax.set_xlabel(literal(curves.term, 20 if small else 40, 2) * lowest)
-            ax.set_ylabel(literal(_mean_label(model), 16 if small else 32, 2) * leftmost)
+            ax.set_ylabel(literal(mean_label(model), 16 if small else 32, 2) * leftmost)
             title = title if across else " ".join([title, held])
             ax.set_title(literal(title, 70 if alone else 24 if small else 42, 2), fontsize="small")
         if across and held:
@@ -215,7 +215,7 @@ def _limits(curves: Curves, y: Floats) -> tuple[float, float]:
     return core.min() - margin, core.max() + margin
 
 
-def _mean_label(model: RegressionModel) -> str:
+def mean_label(model: RegressionModel) -> str:
     assert model.design.response is not None
     label, family = model.design.response.label, model.family
     if family.categorical or family.takes_trials:

@@ -180,7 +180,7 @@ def test_given_axes_are_used():
     ("arguments", "message"),
     [
         (dict(type="densty"), "Did you mean 'density'"),
-        (dict(type="smooth"), "predictions"),
+        (dict(type="smooth"), "a smooth in its formula"),
         (dict(term="wtt"), "Did you mean 'wt'"),
         (dict(term=[]), "empty"),
         (dict(term=1), "by name"),

@@ -16,11 +16,9 @@ from pytulpa.formula.values import Unusable, Value, used_levels
 
 _Implementation = TypeVar("_Implementation", bound=Callable[..., Value])
 _NAMESPACE = re.compile(r"^(?:(?:base|stats|splines|dplyr):::?|(?:np|numpy|math)\.)")
-_SPLINE = "For a smooth curve, use a spline basis such as ns(x, df = 5)."
 _NOT_SUPPORTED = {
-    **dict.fromkeys(("s", "te", "ti", "t2"), _SPLINE),
-    "spatial": "For independent effects of each unit, use (1 | unit).",
-    "latent": "For independent effects of each unit, use (1 | unit); for a smooth trend, ns(x, df = 5).",
+    **dict.fromkeys(("ti", "t2"), "For a smooth surface, use te(x, z)."),
+    "latent": "For independent effects of each unit, use (1 | unit); for a smooth trend, s(x).",
     **dict.fromkeys(
         ("cens", "Surv"),
         "They belong at the top of the left-hand side, as in Surv(time, event) ~ x or y | cens(c) ~ x.",
@@ -148,6 +146,8 @@ def find_function(node: Node) -> Function:
     found = FUNCTIONS.get(name.replace("numpy.", "np.")) or FUNCTIONS.get(_NAMESPACE.sub("", name))
     if found is not None:
         return found
+    if name in ("s", "te", "spatial"):
+        raise node.error(f"{name}() must be a term of its own, added with +.")
     if (bare := name.rpartition(":")[2]) in _NOT_SUPPORTED:
         raise node.error(f"{bare}() terms are not supported. {_NOT_SUPPORTED[bare]}")
     raise node.error(

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.errors import InputError, warn
+from pytulpa.errors import InputError, check_flag, warn
 from pytulpa.formula.design import Design
 from pytulpa.formula.frames import view_as_frame
 from pytulpa.formula.functions.table import describe_rows
@@ -42,17 +42,25 @@ class Cases:
         n_trials: Any = 1,
         scale: str | None = None,
         screen: bool = True,
+        fields: bool = True,
     ) -> "Cases":
         """With `screen`, rows that cannot be estimated on this `scale`, by default any, count as incomplete.
 
         With ``n_trials=None``, new rows take their trials or precision from wherever the fitted rows did.
+        Without `fields`, only the smooths among those are left.
         """
         design, size = model.design, model.rows.size
+        if not check_flag("include_field", fields) and newdata is None and model.fields:
+            design = model.recipe.apply(
+                model.data.iloc[model.recipe.kept], fields=False, weights=1, n_trials=1
+            )
         if newdata is not None:
             table = view_as_frame(newdata, "newdata")
             table = groups.completed(model, table) if isinstance(groups, SomeGroups) else table
             n_trials, precision = new_sizes(model, table) if n_trials is None else (n_trials, None)
-            design = model.recipe.apply(table, groups=bool(groups), weights=1, n_trials=n_trials)
+            design = model.recipe.apply(
+                table, groups=bool(groups), fields=fields, weights=1, n_trials=n_trials
+            )
             size = design.n_trials if model.family.takes_trials else None
             if precision is not None:
                 size, design = np.where(precision > 0, precision, 1.0), _marked(design, np.isnan(precision))
@@ -77,6 +85,17 @@ class Cases:
     def coefficients(self, draws: Floats, rng: np.random.Generator | None = None) -> Floats:
         """New groups are drawn with `rng`, and without one have their mean effect, zero."""
         return self.model.coefficients(draws, self.design, self.groups, rng)
+
+    def central(self, point: Floats, draws: Floats | None) -> Floats:
+        """The coefficients at a point, but for a field's new nodes, whose means are over the `draws`.
+
+        A forecast is not linear in a correlation or a range, so the two differ.
+        """
+        centre, model = self.coefficients(point), self.model
+        terms = model.fields.of(self.design).terms if draws is not None else ()
+        if draws is not None and any(len(term.place(self.design.variables).new) for term in terms):
+            centre += self.coefficients(draws).mean(axis=0) - self.coefficients(draws.mean(axis=0)[None])
+        return centre
 
     def size_at(self, rows: slice) -> Floats | None:
         return None if self.size is None else self.size[rows]
@@ -120,9 +139,11 @@ class Cases:
     def on_scale(self, scale: str, eta: Floats, aux: Floats, size: Floats | None = None) -> Floats:
         return on_scale(self.model, scale, eta, aux, size)
 
-    def at_point(self, point: Floats, scale: str, with_size: bool = False) -> Floats:
+    def at_point(
+        self, point: Floats, scale: str, with_size: bool = False, draws: Floats | None = None
+    ) -> Floats:
         """Give (rows, width) at one value of the parameters, (1, parameters)."""
-        predictor, coefficients, aux = self.predictor, self.coefficients(point), self.model.aux(point)
+        predictor, coefficients, aux = self.predictor, self.central(point, draws), self.model.aux(point)
 
         def work(rows: slice) -> Floats:
             size = self.size_at(rows) if with_size else None

@@ -47,7 +47,7 @@ def quantile_intervals(
 
 
 def normal_intervals(
-    cases: Cases, point: Floats, errors: Floats, aux: Floats, scale: str, tails: tuple[float, float]
+    cases: Cases, at_point: Floats, errors: Floats, aux: Floats, scale: str, tails: tuple[float, float]
 ) -> Floats:
     """The limits of a normal on the link scale, (2, rows, width). They need no pass over the draws."""
     if scale != "link" and not follows_one_predictor(cases.model, scale, aux):
@@ -55,7 +55,7 @@ def normal_intervals(
             f'interval="normal" cannot give limits for this model with type={scale!r}, which depends on more '
             'than one linear predictor or on other parameters. Use interval="quantile", or type="link".'
         )
-    own, at_point = places(cases.model, PART_OF[scale]), cases.coefficients(point)
+    own = places(cases.model, PART_OF[scale])
     z = scipy.special.ndtri(tails)[:, None, None]
 
     def work(rows: slice) -> Floats:

@@ -31,6 +31,7 @@ def predict(
     level: float = 0.95,
     re_form: Any = None,
     interval: str = "quantile",
+    include_field: bool = True,
 ) -> Any:
     """Predict each row from the posterior mean of its linear predictor, as R's ``predict``.
 
@@ -54,6 +55,9 @@ def predict(
         Quantiles of the draws, which follow a skewed posterior; or the prediction plus and minus a multiple
         of its SD on the link scale, which is much faster for very many rows. The last two imply `se_fit`:
         "confidence" is "quantile", and "prediction" bounds a new response, always on the response scale.
+    include_field : bool
+        Whether to add the spatial and temporal fields, whose new times and sites are drawn given the fitted
+        ones. If not, their columns need not be there. Smooths always count.
 
     Returns
     -------
@@ -82,6 +86,7 @@ def _(
     level: float = 0.95,
     re_form: Any = None,
     interval: str = "quantile",
+    include_field: bool = True,
 ) -> pd.Series | pd.DataFrame:
     model, inference = regression_of(fit, "predict"), posterior_of(fit, "predict")
     check_scale(model, type)
@@ -99,9 +104,11 @@ def _(
     rng = np.random.default_rng(0)  # for new groups, so that a prediction repeats
 
     def predicted(table: pd.DataFrame | None) -> pd.Series | pd.DataFrame:
-        cases = Cases.of(model, table, groups, *((None, None) if new_response else (1, type)))
+        cases = Cases.of(
+            model, table, groups, *((None, None) if new_response else (1, type)), fields=include_field
+        )
         columns = cases.columns(type)
-        centre = cases.labelled(cases.at_point(point, type), columns)
+        centre = cases.labelled(cases.at_point(point, type, draws=draws), columns)
         if not se_fit:
             return centre
         coefficients, aux = cases.coefficients(draws, rng), model.aux(draws)
@@ -109,7 +116,7 @@ def _(
         if new_response:
             limits = prediction_intervals(cases, draws, tails, rng)
         elif interval == "normal":
-            limits = normal_intervals(cases, point, errors, aux, type, tails)
+            limits = normal_intervals(cases, cases.central(point, draws), errors, aux, type, tails)
         else:
             limits = quantile_intervals(cases, coefficients, aux, type, tails)
         parts = [centre, cases.labelled(errors, cases.columns("link") if PART_OF[type] == "mu" else None)]
@@ -122,10 +129,18 @@ def _(
         if newdata is None:
             return predicted(None)
         table = view_as_frame(newdata, "newdata")
-        step = _PIECE_CELLS // _cells_a_row(model, len(draws) if se_fit and groups else 0)
+        step = _PIECE_CELLS // (
+            _cells_a_row(model, len(draws) if se_fit and groups else 0) + _field_cells(model, len(draws))
+        )
         if len(table) <= step:
             return predicted(table)
         return pd.concat([predicted(table.iloc[rows]) for rows in slices(len(table), step)])
+
+
+def _field_cells(model: RegressionModel, n_draws: int) -> int:
+    """At worst, when each row is a new time or site."""
+    terms = model.fields.terms
+    return sum(len(term.predictors) * (32 if term.source == "smooth" else n_draws) for term in terms)
 
 
 def _cells_a_row(model: RegressionModel, n_draws: int) -> int:

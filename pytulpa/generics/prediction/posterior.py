@@ -26,12 +26,13 @@ def posterior_linpred(
     transform: bool = False,
     re_form: Any = None,
     seed: Any = None,
+    include_field: bool = True,
 ) -> Floats:
     """Each row's linear predictor at each draw, offset included, as R's ``posterior_linpred``.
 
     Parameters
     ----------
-    newdata, re_form
+    newdata, re_form, include_field
         As in `predict`.
     ndraws : int, optional
         Use this many evenly spaced draws.
@@ -62,18 +63,24 @@ def _(
     transform: bool = False,
     re_form: Any = None,
     seed: Any = None,
+    include_field: bool = True,
 ) -> Floats:
     check_flag("transform", transform)
     model, scale = regression_of(fit, "posterior_linpred"), "response" if transform else "link"
     draws = thinned(posterior_of(fit, "posterior_linpred").sample, ndraws)
-    cases = Cases.of(model, newdata, wanted_groups(model, re_form), scale=scale)
+    cases = Cases.of(model, newdata, wanted_groups(model, re_form), scale=scale, fields=include_field)
     check_cells("ndraws", len(draws), len(cases) * cases.width(scale))
     return at_draws(cases, draws, scale, as_generator(seed))
 
 
 @generic
 def posterior_epred(
-    fit: Any, newdata: Any = None, ndraws: int | None = None, re_form: Any = None, seed: Any = None
+    fit: Any,
+    newdata: Any = None,
+    ndraws: int | None = None,
+    re_form: Any = None,
+    seed: Any = None,
+    include_field: bool = True,
 ) -> Floats:
     """Each row's mean response at each draw, as rstanarm's function of this name.
 
@@ -96,10 +103,17 @@ def posterior_epred(
 
 @posterior_epred.register
 def _(
-    fit: FitData, newdata: Any = None, ndraws: int | None = None, re_form: Any = None, seed: Any = None
+    fit: FitData,
+    newdata: Any = None,
+    ndraws: int | None = None,
+    re_form: Any = None,
+    seed: Any = None,
+    include_field: bool = True,
 ) -> Floats:
     regression_of(fit, "posterior_epred")
-    return posterior_linpred(fit, newdata, ndraws, transform=True, re_form=re_form, seed=seed)
+    return posterior_linpred(
+        fit, newdata, ndraws, transform=True, re_form=re_form, seed=seed, include_field=include_field
+    )
 
 
 @generic
@@ -110,12 +124,13 @@ def posterior_predict(
     n_trials: Any = None,
     seed: Any = None,
     re_form: Any = None,
+    include_field: bool = True,
 ) -> Floats:
     """Simulate each row's response at each draw, as R's ``posterior_predict``.
 
     Parameters
     ----------
-    newdata, re_form
+    newdata, re_form, include_field
         As in `predict`. At each draw, the rows of a new group share one effect from the population.
     ndraws : int, optional
         Use this many evenly spaced draws.
@@ -146,6 +161,7 @@ def _(
     n_trials: Any = None,
     seed: Any = None,
     re_form: Any = None,
+    include_field: bool = True,
 ) -> Floats:
     model = regression_of(fit, "posterior_predict")
     draws = thinned(posterior_of(fit, "posterior_predict").sample, ndraws)
@@ -153,7 +169,7 @@ def _(
         if not model.family.takes_trials:
             raise InputError(f"`n_trials` is for binomial families; {model.family.name!r} has no trials.")
         newdata = model.data.iloc[model.recipe.kept] if newdata is None else newdata
-    cases = Cases.of(model, newdata, wanted_groups(model, re_form), n_trials)
+    cases = Cases.of(model, newdata, wanted_groups(model, re_form), n_trials, fields=include_field)
     check_cells("ndraws", len(draws), len(cases))
     return replicates(cases, draws, as_generator(seed))
 

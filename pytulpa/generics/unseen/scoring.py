@@ -14,6 +14,7 @@ from pytulpa.families.base import Family, Rows
 from pytulpa.formula.design import Design
 from pytulpa.generics.unseen.coefficients import OwnCoefficients
 from pytulpa.generics.unseen.effects import OwnEffects, factors
+from pytulpa.generics.unseen.fields import OwnNodes
 from pytulpa.likelihood.predictor import LinearPredictor
 from pytulpa.model.regression import RegressionModel
 
@@ -92,9 +93,12 @@ class Unseen:
         design = design or model.design
         coefficients = model.coefficients(draws, design, rng=np.random.default_rng(0))
         flags = np.broadcast_to(seen, len(rows.y)), np.broadcast_to(leaving, len(rows.y))
-        parts = [
+        parts: list[Own] = [
             OwnEffects.of(factor, *flags, partly) for factor in factors(model, draws, design, coefficients)
         ]
+        if design is model.design and (flags[1] | ~flags[0]).any():
+            nodes = (OwnNodes.of(model, draws, term, *flags) for term in model.fields.terms)
+            parts += [part for part in nodes if part is not None]
         density = _Density(model.family, rows, model.aux(draws), scored_weights(model, rows))
         return cls(
             model.predictor(design), coefficients, density, [part for part in parts if part.has_own.any()]

@@ -70,7 +70,7 @@ def field_terms(
 ) -> tuple[FieldTerm, ...]:
     """The formulas' smooths, then the arguments' fields."""
     areas = [special for special in specials if special.node.value == "spatial"]
-    context = Context(design.variables or {}, weights, _area(areas, specs))
+    context = Context(design.variables, weights, _area(areas, specs))
     found = [
         (label, field, "smooth", special.part)
         for special in specials
@@ -132,15 +132,22 @@ def with_flat_columns(
     """
     added = []
     for part, columns in design.parts.items():
-        source = _FlatColumns(tuple(t for t in terms if predictors[min(t.predictors)].part == part))
-        if offered := source(design.variables or {}):
-            geometry = Geometry.of(np.column_stack([columns.matrix, *offered.values()]), weights)
-            wanted = ~geometry.aliased(constant and part == "mu")[len(columns.names) :]
-            means = geometry.means[len(columns.names) :]
-            if kept := {
-                name: float(mean) for name, mean, keep in zip(offered, means, wanted, strict=True) if keep
-            }:
-                added.append(Added(part, kept, source))
+        own = [term for term in terms if predictors[min(term.predictors)].part == part]
+        for smooth in (True, False) if own else ():
+            source = _FlatColumns(tuple(term for term in own if (term.source == "smooth") == smooth))
+            if offered := source(design.variables):
+                geometry, count = (
+                    Geometry.of(np.column_stack([columns.matrix, *offered.values()]), weights),
+                    len(columns.names),
+                )
+                spanned = geometry.aliased(constant and part == "mu")[count:]
+                # Without its field a line is zero, and a group's level is the average one.
+                is_level = [not name.startswith(tuple(f"{term.name}." for term in own)) for name in offered]
+                means = zip(offered, (geometry.means[count:] * is_level).tolist(), spanned, strict=True)
+                added.append(
+                    Added(part, {name: mean for name, mean, out in means if not out}, source, smooth)
+                )
+                columns = added[-1].joined(columns, design)
     if not added:
         return design, recipe
     recipe = dataclasses.replace(recipe, added=tuple(added))

@@ -26,8 +26,8 @@ class Autoregressive(FirstOrder):
     def __post_init__(self) -> None:
         if not self.times.regular and self.rho_prior is not None and self.rho_prior.support[0] < 0:
             raise InputError(
-                f"{self.times.variable.label} is not on a regular grid, where a correlation cannot be negative. "
-                "Give `rho_prior` no mass below zero."
+                f"{self.times.variable.label} is not on a regular grid, where a correlation cannot be "
+                "negative. Give `rho_prior` no mass below zero."
             )
 
     @property
@@ -70,8 +70,9 @@ class Autoregressive(FirstOrder):
         placement = super().place(variables)
         if self.times.regular and len(between := placement.new[placement.new % 1 != 0]):
             raise InputError(
-                f"`newdata` has {self.times.variable.label} {listing(self.times.column(between), 3)}, between "
-                "the steps of the fitted grid, where an AR(1) has no value. Use whole steps, or temporal_gp()."
+                f"`newdata` has {self.times.variable.label} {listing(self.times.column(between), 3)}, "
+                "between the steps of the fitted grid, where an AR(1) has no value. Use whole steps, or "
+                "temporal_gp()."
             )
         return placement
 

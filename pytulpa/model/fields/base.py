@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from pytulpa.approximation.latent_prior import Structure
 from pytulpa.arrays import Floats, Ints
@@ -84,7 +85,15 @@ class Field(ABC):
         return np.zeros(self.size, np.intp)
 
     def flat_columns(self, variables: Variables) -> dict[str, Floats]:
-        """What the field leaves to the fixed effects, but for its level. In a name, {} is the term's label."""
+        """What it leaves to the fixed effects, but for its level. In a name, {} is the term's label."""
+        return {}
+
+    def units(self) -> tuple[pd.DataFrame, Placement]:
+        """What its tables have a row for: their labels, and how they load on the nodes."""
+        return pd.DataFrame({"label": self.node_names()}), Placement(((np.arange(self.size), None),))
+
+    def unit_lines(self) -> dict[str, Floats]:
+        """Those of `flat_columns` that its tables count as part of it, at the units."""
         return {}
 
     def extend(self, new: Floats, values: Floats, effects: Floats, rng: np.random.Generator | None) -> Floats:

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from pytulpa.approximation.latent_prior import Structure
 from pytulpa.arrays import Floats, Ints
@@ -28,10 +29,10 @@ def level_codes(variable: Variable, variables: Variables, levels: tuple[str, ...
 
 def level_columns(variable: Variable, levels: tuple[str, ...], codes: Ints) -> dict[str, Floats]:
     """The first level comes last, so that an intercept leaves treatment contrasts."""
-    return {_escaped(variable.text + levels[k]): 1.0 * (codes == k) for k in [*range(1, len(levels)), 0]}
+    return {escaped(variable.text + levels[k]): 1.0 * (codes == k) for k in [*range(1, len(levels)), 0]}
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
@@ -74,6 +75,12 @@ class Derived(Field):
     def priority(self) -> Ints:
         return self.inner.priority()
 
+    def units(self) -> tuple[pd.DataFrame, Placement]:
+        return self.inner.units()
+
+    def unit_lines(self) -> dict[str, Floats]:
+        return self.inner.unit_lines()
+
     def extend(self, new: Floats, values: Floats, effects: Floats, rng: np.random.Generator | None) -> Floats:
         return self.inner.extend(new, values, effects, rng)
 
@@ -89,6 +96,10 @@ class Scaled(Derived):
     spread: float = 1.0  # of the column, so that the default prior is on the product
     levels: tuple[str, ...] = ()
     level: int = 0
+    whole: bool = False  # whether its tables include the column's own coefficient
+
+    def unit_lines(self) -> dict[str, Floats]:
+        return self.inner.unit_lines() | ({escaped(self.by.text): np.ones(1)} if self.whole else {})
 
     def column(self, variables: Variables) -> Floats:
         if not self.levels:
@@ -108,7 +119,7 @@ class Scaled(Derived):
         if self.inner.centred and self.levels:
             levels = level_columns(self.by, self.levels, level_codes(self.by, variables, self.levels, False))
         elif self.inner.centred:
-            levels = {_escaped(self.by.text): x}
+            levels = {escaped(self.by.text): x}
         return levels | {name: column * x for name, column in self.inner.flat_columns(variables).items()}
 
 
@@ -152,7 +163,10 @@ class Replicated(Derived):
 
     def place(self, variables: Variables) -> Placement:
         """`new` has a row for each new node of a known group and every node of a new one: see `extend`."""
-        own, codes, size = self.inner.place(variables), self._codes(variables), self.inner.size
+        return self._spread(self.inner.place(variables), self._codes(variables))
+
+    def _spread(self, own: Placement, codes: Ints) -> Placement:
+        size = self.inner.size
         known, added = len(self.levels), len(own.new)
         count = max(known, int(codes.max(initial=0)) + 1)
         # Every group's fitted nodes come first, then every group's new ones.
@@ -184,10 +198,25 @@ class Replicated(Derived):
         return np.hstack(drawn)
 
     def flat_columns(self, variables: Variables) -> dict[str, Floats]:
-        codes, own = self._codes(variables), self.inner.flat_columns(variables)
+        codes = self._codes(variables)
         columns = level_columns(self.group, self.levels, codes) if self.inner.centred else {}
+        return columns | self._by_level(self.inner.flat_columns(variables), codes)
+
+    def units(self) -> tuple[pd.DataFrame, Placement]:
+        (table, own), count = self.inner.units(), len(self.levels)
+        codes, rows = np.divmod(np.arange(count * len(table)), len(table))
+        entries = tuple((index[rows], None if x is None else x[rows]) for index, x in own.entries)
+        placement = self._spread(Placement(entries, None if own.matrix is None else own.matrix[rows]), codes)
+        return table.iloc[rows].reset_index(drop=True).assign(group=np.array(self.levels)[codes]), placement
+
+    def unit_lines(self) -> dict[str, Floats]:
+        lines = {name: np.tile(x, len(self.levels)) for name, x in self.inner.unit_lines().items()}
+        return self._by_level(lines, np.arange(len(self.levels)).repeat(len(self.inner.units()[0])))
+
+    def _by_level(self, own: dict[str, Floats], codes: Ints) -> dict[str, Floats]:
+        columns: dict[str, Floats] = {}
         for k, level in enumerate(self.levels):
-            member = _escaped(self.group.text + level)
+            member = escaped(self.group.text + level)
             columns |= {f"{name}:{member}": column * (codes == k) for name, column in own.items()}
         return columns
 

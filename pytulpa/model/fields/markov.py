@@ -4,6 +4,7 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from pytulpa.arrays import Floats
 from pytulpa.formula.variables import Variables
@@ -21,6 +22,10 @@ class InTime(Field):
 
     def node_names(self) -> list[str]:
         return self.times.names()
+
+    def units(self) -> tuple[pd.DataFrame, Placement]:
+        table, placement = super().units()
+        return table.assign(time=self.times.column(self.times.nodes)), placement
 
 
 class FirstOrder(InTime):

@@ -125,7 +125,7 @@ def temporal_rw1(
     ----------
     time_var : str
         A column of numbers, dates or periods. On a regular grid, calendar months included, a step is the
-        grid's, and missing steps are latent. Otherwise the process is continuous, and a step is the median gap.
+        grid's, and missing steps are latent. Otherwise time is continuous, and a step is the median gap.
     group_var : str, optional
         A column for each of whose levels there is a separate walk, with the same s. The levels become fixed
         effects, unless the formula has them.

@@ -133,15 +133,15 @@ class FieldTerm:
         return -self.precision(u)[1] / 2
 
     @functools.cached_property
-    def _between(self) -> Floats:
-        """A root. Each level of a response has a field, so contrasts with the baseline have correlation 1/2."""
+    def between(self) -> Floats:
+        """A root. Each level of a response has a field, so contrasts with one have correlation 1/2."""
         return np.linalg.cholesky((np.eye(len(self.predictors)) + 1) / 2)
 
     def structure(self) -> Structure:
         own, size = self.field.structure(), self.field.size
         if len(self.predictors) == 1:
             return own
-        between, off, parts = np.linalg.inv(self._between @ self._between.T), own.first != own.second, []
+        between, off, parts = np.linalg.inv(self.between @ self.between.T), own.first != own.second, []
         for i, j in zip(*np.tril_indices(len(between)), strict=True):
             parts.append(
                 (own.first + i * size, own.second + j * size, own.coefficient, own.value * between[i, j])
@@ -173,7 +173,7 @@ class FieldTerm:
         """Draws of `u` from the prior, and of the effects given it."""
         u = np.column_stack([Unconstrained(prior).sample(rng, count) for prior in self.priors])
         copies = self.field.sample(rng, self.values(u).repeat(len(self.predictors), axis=0))
-        return u, self._mixed(copies, self._between).reshape(count, -1)
+        return u, self._mixed(copies, self.between).reshape(count, -1)
 
     def _mixed(self, copies: Floats, root: Floats) -> Floats:
         """Combine each draw's predictors, (draws x predictors, nodes)."""
@@ -201,11 +201,11 @@ class FieldTerm:
         if not len(placement.new):
             return effects
         fitted = effects.reshape(-1, self.field.size)
-        independent = self._mixed(fitted, np.linalg.inv(self._between))
+        independent = self._mixed(fitted, np.linalg.inv(self.between))
         added = self.field.extend(
             placement.new, values.repeat(len(self.predictors), axis=0), independent, rng
         )
-        return np.hstack([fitted, self._mixed(added, self._between)]).reshape(len(effects), -1)
+        return np.hstack([fitted, self._mixed(added, self.between)]).reshape(len(effects), -1)
 
     def with_priors(self, priors: tuple[Prior, ...]) -> "FieldTerm":
         return dataclasses.replace(self, priors=priors)

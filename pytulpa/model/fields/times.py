@@ -21,7 +21,7 @@ _ALWAYS_LAID = 500  # or this many in all. Beyond that the times count as irregu
 
 @dataclass(frozen=True, eq=False)
 class Times:
-    """The nodes of a field in time. Off a regular grid they are the distinct times, and a step is the median gap."""
+    """A field's nodes. Off a regular grid they are the distinct times, and a step is the median gap."""
 
     variable: Variable
     kind: Value  # with no rows: whether times are dates, and their zone
@@ -52,8 +52,8 @@ class Times:
         nodes = np.arange(count + 1.0) if count else (ticks - ticks[0]) / step
         if len(nodes) > MOST_STEPS:
             raise InputError(
-                f"{variable.label} has {len(nodes):,} steps, above the limit of {MOST_STEPS:,}. Round the times, "
-                f"or use a smooth, s({variable.text})."
+                f"{variable.label} has {len(nodes):,} steps, above the limit of {MOST_STEPS:,}. Round "
+                f"the times, or use a smooth, s({variable.text})."
             )
         nodes = nodes[np.diff(nodes, prepend=-np.inf) > resolution]
         return dataclasses.replace(times, origin=ticks[0], step=step, nodes=nodes, regular=bool(count))
@@ -105,15 +105,8 @@ class Times:
     def column(self, positions: Floats) -> pd.Index:
         """The times at these positions, as a column of a table."""
         times = self.numbers(positions)
-        if self.kind.kind == "date":
-            moments = as_moments(times)
-            return (
-                moments if self.kind.zone is None else moments.tz_localize("UTC").tz_convert(self.kind.zone)
-            )
-        if self.kind.source == "duration":
-            return pd.to_timedelta(times, unit="D").round("ms")
-        whole = np.rint(times)
-        return pd.Index(whole.astype(np.int64) if np.abs(times - whole).max() < _SAME * self.step else times)
+        whole = self.kind.source == "number" and np.abs(times - np.rint(times)).max() < _SAME * self.step
+        return as_column(np.rint(times).astype(np.int64) if whole else times, self.kind)
 
     def names(self) -> list[str]:
         times = self.numbers(self.nodes)
@@ -132,6 +125,14 @@ class Times:
         first, last = _month_of(np.array([days.min(), days.max()]))
         months = np.arange(first - 1, last + 2)
         return np.interp(days, _anchored(months, self.anchor), months)
+
+
+def as_column(numbers: Floats, kind: Value) -> pd.Index:
+    """Undo a formula's reading of dates and durations as days."""
+    if kind.kind == "date":
+        moments = as_moments(numbers)
+        return moments if kind.zone is None else moments.tz_localize("UTC").tz_convert(kind.zone)
+    return pd.to_timedelta(numbers, unit="D").round("ms") if kind.source == "duration" else pd.Index(numbers)
 
 
 def _as_times(variable: Variable, value: Value) -> Value:

@@ -154,8 +154,13 @@ class SecondOrderWalk(Walk):
         return self._path(np.cumsum(np.pad(bends, ((0, 0), (1, 0))), axis=1) * self.times.gaps)
 
     def flat_columns(self, variables: Variables) -> dict[str, Floats]:
-        centre, spread = self.line
-        return {} if self.cyclic else {"{}.linear": (self.times.positions(variables) - centre) / spread}
+        return self._line(self.times.positions(variables))
+
+    def unit_lines(self) -> dict[str, Floats]:
+        return self._line(self.times.nodes)
+
+    def _line(self, positions: Floats) -> dict[str, Floats]:
+        return {} if self.cyclic else {"{}.linear": (positions - self.line[0]) / self.line[1]}
 
     def place(self, variables: Variables) -> Placement:
         """New nodes are whole steps before the first, nearest first, and then after the last."""
@@ -170,8 +175,8 @@ class SecondOrderWalk(Walk):
             beyond = np.ceil([max(-positions.min(), 0), max(positions.max() - times.nodes[-1], 0)])
             if beyond.sum() > _FURTHEST:
                 raise InputError(
-                    f"`newdata` has {times.variable.label} {beyond.max():,.0f} steps beyond the fitted times, "
-                    f"above the limit of {_FURTHEST:,}. Are its times in the same units?"
+                    f"`newdata` has {times.variable.label} {beyond.max():,.0f} steps beyond the fitted "
+                    f"times, above the limit of {_FURTHEST:,}. Are its times in the same units?"
                 )
             before, after = -1 - np.arange(beyond[0]), times.nodes[-1] + 1 + np.arange(beyond[1])
         line = np.concatenate([before[::-1], times.nodes, after])

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from pytulpa.arrays import Floats
-from pytulpa.formula.design import GroupTerm
+from pytulpa.formula.design import Design, GroupTerm
 from pytulpa.formula.variables import Variables
 from pytulpa.likelihood.predictor import Dense, Effect, spans_of
 from pytulpa.model.fields.term import FieldTerm
@@ -58,7 +58,7 @@ class LatentTerms(Generic[_Term]):
 
 class RandomEffects(LatentTerms[GroupedTerm]):
     def design(self, groups: Sequence[GroupTerm], sampled: bool = False) -> tuple[tuple[Effect, ...], int]:
-        """The sparse design of these rows, for effects that lie as `extended` gives them, and their number."""
+        """These rows' design, for effects that lie as `extended` gives them, and their number."""
         effects, start = [], 0
         for term, group in zip(self.terms, groups, strict=True):
             effects += term.design(group, start, sampled)
@@ -80,8 +80,12 @@ class RandomEffects(LatentTerms[GroupedTerm]):
 class Fields(LatentTerms[FieldTerm]):
     """The smooths and fields."""
 
+    def of(self, design: Design) -> "Fields":
+        """The smooths, which come first, and the others unless the design leaves them out."""
+        return self if design.has_fields else Fields(tuple(t for t in self.terms if t.source == "smooth"))
+
     def design(self, variables: Variables, start: int) -> tuple[list[Effect | Dense], int]:
-        """The design of these rows, for effects that lie from `start` as `extended` gives them, and their end."""
+        """These rows' design, for effects that lie from `start` as `extended` gives them, and their end."""
         designs = []
         for term in self.terms:
             placement = term.place(variables)
