@@ -1,5 +1,8 @@
 """Bayesian regression for people who think in R formulas."""
 
+import typing
+
+from pytulpa import spellings
 from pytulpa.api.custom import tulpa_smc_fit
 from pytulpa.api.fitting import tulpa
 from pytulpa.api.loading import load_fit
@@ -291,3 +294,9 @@ __all__ = [
     "waic",
     "wbic",
 ]
+
+if not typing.TYPE_CHECKING:  # where it would hide every misspelled name
+
+    def __getattr__(name: str) -> typing.NoReturn:
+        ours = spellings.answer(spellings.FUNCTIONS, name)
+        raise AttributeError(f"module 'pytulpa' has no attribute {name!r}{'.' * bool(ours)}{ours}")

@@ -8,6 +8,7 @@ from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, Self, TypeVar
 
 from pytulpa.errors import InputTypeError, listing, suggestion
 from pytulpa.memory import out_of_memory
+from pytulpa.spellings import OPTIONS, answer
 
 P = ParamSpec("P")
 Rest = ParamSpec("Rest")
@@ -57,7 +58,8 @@ class GenericFunction(Generic[P, R]):
         if not any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values()):
             for name in kwargs:
                 if name not in signature.parameters:
-                    return f"{self.__name__}() has no argument `{name}`.{suggestion(name, names)} {takes}"
+                    hint = suggestion(name, names) or answer(OPTIONS, name)
+                    return f"{self.__name__}() has no argument `{name}`.{hint} {takes}"
         return f"{self.__name__}() got too many arguments or too few, or one of them twice. {takes}"
 
     @overload

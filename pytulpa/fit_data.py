@@ -14,6 +14,7 @@ from pytulpa.inference.smc import SmcInference, Tempered
 from pytulpa.model.base import Model
 from pytulpa.model.regression import RegressionModel
 from pytulpa.results import Layout, Result
+from pytulpa.spellings import FUNCTIONS, answer
 
 _FIELDS = (
     *("draws", "means", "param_names", "n_fixed", "fixed_names", "N", "n_samples", "n_params"),
@@ -25,7 +26,8 @@ _TIER_NAMES = {1: "exact", 2: "structured"}
 _INSTEAD = {
     **dict.fromkeys(("params", "coefficients", "coef_"), " Use coef()."),
     **dict.fromkeys(("AIC", "BIC", "aic", "bic"), " Use loo(), wbic() or logLik()."),
-    **dict.fromkeys(("sigma", "bse"), " See summary()."),
+    "bse": " See summary().",
+    "sigma": ' Use summary().sigma, or confint("sigma").',
     "conf_int": " Use confint().",
 }
 
@@ -53,7 +55,7 @@ class FitData(Result):
                 return getattr(self.inference, name)
             if name in self.model.exposed:
                 return self.model.field(name, pd.Series(plug_in(self), self.param_names))
-        hint = _INSTEAD.get(name) or suggestion(name, known)
+        hint = _INSTEAD.get(name) or answer(FUNCTIONS, name) or suggestion(name, known)
         raise AttributeError(f"This fit has no field {name!r}.{hint}")
 
     def __dir__(self) -> list[str]:

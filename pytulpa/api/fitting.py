@@ -16,6 +16,7 @@ from pytulpa.model.integrability import require_proper_posterior
 from pytulpa.model.spec import ModelSpec
 from pytulpa.model.yielding import yield_to_data
 from pytulpa.samplers.control import Control
+from pytulpa.spellings import ARGUMENTS, answer
 from pytulpa.threads import thread_pool
 
 # Arguments of R's, and of its neighbours, that pytulpa lacks.
@@ -25,7 +26,6 @@ _INSTEAD = {
     "hyperprior": "Set `re_prior` and `phi_prior`.",
     "offset": "Put it in the formula, as + offset(log(exposure)).",
     "subset": "Filter `data` first.",
-    **dict.fromkeys(("prior", "priors"), "Set `beta_prior`, `phi_prior` and `re_prior`."),
     "link": 'Add it to the family as a suffix, as in "binomial_probit".',
     "contrasts": "Set them in the formula, as C(f, contr.sum).",
     "random_state": "Pass control=dict(seed=...).",
@@ -149,5 +149,5 @@ def fit_model(model: Model, mode: str, control: Control) -> Fit:
 def refuse_unknown(caller: str, unknown: Mapping[str, Any]) -> None:
     known = ["data", "mode", "control", *(field.name for field in dataclasses.fields(ModelSpec))]
     for name in unknown:
-        fix = f" {_INSTEAD[name]}" if name in _INSTEAD else suggestion(name, known)
+        fix = f" {_INSTEAD[name]}" if name in _INSTEAD else answer(ARGUMENTS, name) or suggestion(name, known)
         raise InputError(f"{caller}() has no argument `{name}`.{fix}")

@@ -34,6 +34,7 @@ from pytulpa.families.wrappers.known_errors import KnownErrors, KnownErrorsAndNo
 from pytulpa.families.wrappers.precision_weighted import PrecisionWeighted
 from pytulpa.families.wrappers.truncated import Truncated
 from pytulpa.families.wrappers.zero_inflated import ZeroInflated
+from pytulpa.spellings import OTHER_FAMILIES, answer
 
 FAMILIES: tuple[type[Family], ...] = (
     Gaussian,
@@ -98,13 +99,17 @@ def family_names() -> list[str]:
     return [kind.base_name for kind in FAMILIES]
 
 
+def _instead(name: str) -> str:
+    return f" Use {_INSTEAD[name]}." if name in _INSTEAD else answer(OTHER_FAMILIES, name)
+
+
 def _parse(text: str) -> Family:
     # The longest name wins: "beta_binomial" is not beta with a link.
     names = [name for name in _BY_NAME if text == name or text.startswith(name + "_")]
-    if not names:
+    if not names or _instead(text):
         raise InputError(
             f"`family` must be one of {listing(family_names(), 30)}; got {text!r}."
-            + (f" Use {_INSTEAD[text.lower()]}." if text.lower() in _INSTEAD else suggestion(text, _BY_NAME))
+            + (_instead(text.lower().removesuffix("()")) or suggestion(text, _BY_NAME))
         )
     name = max(names, key=len)
     kind = _BY_NAME[name]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from pytulpa.errors import FormulaError, InputTypeError
 from pytulpa.formula.syntax import CONSTANTS, NAME, Node, composed, error_at, make_node
+from pytulpa.spellings import TERMS, answer
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 60
@@ -161,6 +162,8 @@ class _Parser:
     def call(self, function: str, position: int, closer: str) -> Node:
         args, tags = list[Node](), list[str]()
         while not self.accept(closer):
+            if self.token.text == "~" and (ours := answer(TERMS, function)):
+                raise error_at(self.source, position, f"This {function}() is another package's.{ours}")
             if args and not self.accept(","):
                 raise self.unexpected(f"',' or {closer!r}")
             tag = ""

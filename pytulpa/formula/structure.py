@@ -132,7 +132,10 @@ def _groupings(part: str, bars: Iterable[Node]) -> tuple[Grouping, ...]:
     found: dict[object, Grouping] = {}
     for bar in bars:
         if len(bar.args) > 2:
-            raise bar.error("A random-effect term has one bar: (columns | group).")
+            raise bar.error(
+                "A random-effect term has one bar: (columns | group). Correlations across formulas, as in "
+                "brms's (1 | p | g), are not available."
+            )
         columns, groups = expand(bar.args[0]), expand(bar.args[1])
         for side in (columns, groups):
             for inner in (*side.bars, *side.offsets, *side.specials):

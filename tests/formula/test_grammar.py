@@ -23,7 +23,7 @@ DATA = {"y": [1.0, 0, 2, 5], "x": [1, 2, 3, 4], "z": [2.0, 1, 7, 3], "g": list("
         ("y ~ x + lgo(z)", "l", "Did you mean 'log'"),
         ("y ~ x + zz", "zz", "Did you mean 'z'"),
         ("y ~ x + 1 | g", "|", "in parentheses"),
-        ("y ~ ti(x)", "t", r"ti\(\) terms are not supported"),
+        ("y ~ ti(x)", "t", r"not available. te\(x, z\)"),
         ("y ~ latent(g)", "l", r"latent\(\) terms are not"),
         ("y | cens(x) + rate(z) ~ 1", "r", "joined by"),
         ("y | trunc() ~ 1", "t", "needs a bound"),

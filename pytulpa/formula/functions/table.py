@@ -13,6 +13,7 @@ from pytulpa.arrays import Bools
 from pytulpa.errors import listing, suggestion
 from pytulpa.formula.syntax import Node
 from pytulpa.formula.values import Unusable, Value, used_levels
+from pytulpa.spellings import TERMS, answer
 
 _Implementation = TypeVar("_Implementation", bound=Callable[..., Value])
 _NAMESPACE = re.compile(r"^(?:(?:base|stats|splines|dplyr):::?|(?:np|numpy|math)\.)")
@@ -144,8 +145,12 @@ def find_function(node: Node) -> Function:
     name = node.value
     # numpy's functions come first under their own prefix, since a few differ from R's of the same name.
     found = FUNCTIONS.get(name.replace("numpy.", "np.")) or FUNCTIONS.get(_NAMESPACE.sub("", name))
-    if found is not None:
+    # glmmTMB's exp(pos + 0 | g) would otherwise be read as the exponential of a logical 'or'.
+    structured = name == "exp" and any(arg.is_chain("|") for arg in node.args)
+    if found is not None and not structured:
         return found
+    if ours := answer(TERMS, "gp" if structured else name):
+        raise node.error(f"This {name}() is another package's.{ours}")
     if name in ("s", "te", "spatial"):
         raise node.error(f"{name}() must be a term of its own, added with +.")
     if (bare := name.rpartition(":")[2]) in _NOT_SUPPORTED:

@@ -1,0 +1,51 @@
+"""Other packages' names get our spelling, or "not available"."""
+
+import inspect
+import re
+
+import pytest
+
+import pytulpa as pt
+from pytulpa import spellings
+from pytulpa.formula.functions.table import FUNCTIONS
+from tests.model_zoo import table, zoo_fit
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        ("real ~ ar1(w + 0 | g)", "temporal_ar1"),
+        ("real ~ x + car(W, gr = g, type = 'icar')", "spatial_car"),
+        ("real ~ brms::mo(w)", "not available"),
+        ("real ~ exp(x + 0 | w)", "spatial_gp"),
+        ("bf(real ~ x, sigma ~ z)", "dispformula"),
+        ("real ~ (1 | gr(g, by = f))", r"Write \(1 \| g\)"),
+        ("real ~ (1 | p | g)", "not available"),
+        ("count | rate(exposure) ~ x", "offset"),
+        ("mvbind(real, z) ~ x", "not available"),
+    ],
+)
+def test_formulas(formula, words):
+    with pytest.raises(pt.FormulaError, match=words) as error:
+        pt.tulpa(formula, table())
+    assert "Did you mean" not in str(error.value)
+
+
+def test_each_entry_is_reached_and_hides_nothing_of_ours():
+    d = table()
+    assert not spellings.TERMS.keys() & FUNCTIONS.keys()
+    assert not spellings.ARGUMENTS.keys() & inspect.signature(pt.tulpa).parameters.keys()
+    assert not spellings.OTHER_FAMILIES.keys() & set(pt.family_names())
+    tries = [
+        (spellings.TERMS, lambda name: pt.tulpa(f"real ~ {name}(x)", d)),
+        (spellings.ARGUMENTS, lambda name: pt.tulpa("real ~ x", d, **{name: 1})),
+        (spellings.OTHER_FAMILIES, lambda name: pt.tulpa("real ~ x", d, name)),
+        (spellings.FUNCTIONS, lambda name: getattr(pt, name)),
+        (spellings.FUNCTIONS, lambda name: getattr(zoo_fit("poisson"), name)),
+    ]
+    for answers, attempt in tries:
+        for name, words in answers.items():
+            with pytest.raises((pt.InputError, AttributeError), match=re.escape(words)):
+                attempt(name)
+    with pytest.raises(pt.InputTypeError, match="re_form"):
+        zoo_fit("poisson").predict(re_formula="NA")
