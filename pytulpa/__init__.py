@@ -112,6 +112,10 @@ from pytulpa.inference import (
     SmcControl,
     metropolis_hastings,
 )
+from pytulpa.model.fields.spatial.areal_spec import spatial_bym2, spatial_car
+from pytulpa.model.fields.spatial.graph import adjacency
+from pytulpa.model.fields.spatial.interaction import spatiotemporal
+from pytulpa.model.fields.spatial.process_spec import spatial_gp, spatial_spde, spatial_svc, temporal_gp
 from pytulpa.model.fields.temporal import (
     temporal_ar1,
     temporal_multiscale,
@@ -178,6 +182,7 @@ __all__ = [
     "TulpaWarning",
     "VarCorr",
     "Wbic",
+    "adjacency",
     "as_draws",
     "as_draws_array",
     "as_draws_df",
@@ -263,10 +268,17 @@ __all__ = [
     "sd_to_gamma",
     "simulate",
     "smooth_effects",
+    "spatial_bym2",
+    "spatial_car",
+    "spatial_gp",
+    "spatial_spde",
+    "spatial_svc",
+    "spatiotemporal",
     "summary",
     "temporal",
     "temporal_ar1",
     "temporal_corr",
+    "temporal_gp",
     "temporal_multiscale",
     "temporal_rw1",
     "temporal_rw2",

@@ -26,6 +26,8 @@ _FACTORS: dict[str, dict[str, pd.CategoricalDtype]] = {
     "mauna_loa": {},
     "mtcars": {},
     "nile": {},
+    "nc_sids": {"NAME": _SORTED},
+    "nc_sids_edges": {},
     "penicillin": {"plate": _SORTED, "sample": _SORTED},
     "poisson80": {},
     "quine": {"Eth": _SORTED, "Sex": _SORTED, "Age": _SORTED, "Lrn": _SORTED},

@@ -13,6 +13,7 @@ from pytulpa import priors
 from pytulpa.errors import InputError, InputTypeError
 from pytulpa.priors import Unconstrained, as_prior, prior_from_dict, prior_to_dict
 from pytulpa.priors.base import PRIORS, BoundedPrior
+from pytulpa.priors.frechet import Frechet
 
 
 def sd_of_gamma_precision(shape, rate):
@@ -32,6 +33,7 @@ EXAMPLES = [
     (priors.prior_gamma(150, 2), stats.gamma(150, scale=0.5)),
     (priors.prior_pc(2, 0.05), stats.expon(scale=2 / math.log(20))),
     (priors.prior_lognormal(1, 0.5), stats.lognorm(0.5, scale=math.e)),
+    (Frechet(2, 1.5), stats.invweibull(1.5, scale=2 * math.log(2) ** (1 / 1.5))),
     (priors.prior_beta(0.8, 3), stats.beta(0.8, 3)),
     (priors.prior_uniform(-2, 5), stats.uniform(-2, 7)),
     (priors.prior_precision(3, 5), sd_of_gamma_precision(3, 5)),

@@ -17,6 +17,7 @@ from pytulpa.formula.variables import Special, Variable, Variables
 from pytulpa.linalg.geometry import Geometry
 from pytulpa.model.base import distinct_names
 from pytulpa.model.fields.smooths import smooth_fields
+from pytulpa.model.fields.spatial.areal_spec import areas_from_dict
 from pytulpa.model.fields.spec import Context, FieldSpec
 from pytulpa.model.fields.term import FieldTerm
 
@@ -29,7 +30,7 @@ _EXAMPLES = {
 }
 ARGUMENTS = tuple(_EXAMPLES)  # in the order in which they are built
 
-_FROM_DICT: dict[str, Callable[[Mapping[str, Any]], FieldSpec]] = {}
+_FROM_DICT: dict[str, Callable[[Mapping[str, Any]], FieldSpec]] = {"spatial": areas_from_dict}
 
 Specs = dict[str, tuple[FieldSpec, ...]]
 

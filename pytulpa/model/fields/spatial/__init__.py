@@ -1,0 +1,1 @@
+"""Fields over areas and sites, and their interactions with time."""
