@@ -16,16 +16,21 @@ _NARROWEST, _MARGIN = 1.2, 2.0  # the box over the sites' own, and the lengthsca
 _FIRST_GUESS = {1: (0.02, 0.2), 2: (0.1, 0.15)}  # lengthscales over the extent, by the number of axes
 
 
+def first_guess(sites: Sites) -> tuple[float, float]:
+    least, greatest = _FIRST_GUESS[min(sites.points.shape[1], 2)]
+    return least * sites.extent, greatest * sites.extent
+
+
 def basis_for(
-    sites: Sites, kernel: Kernel, served: tuple[float, float] | None, m: int | None, c: float | None
+    sites: Sites, kernel: Kernel, served: tuple[float, float], m: int | None, c: float | None
 ) -> tuple[tuple[int, ...], tuple[float, ...]]:
     """Give the counts and half-widths that serve these least and greatest lengthscales, unless given."""
     half, (width, density) = np.ptp(sites.points, axis=0) / 2, _RULES[kernel.nu]
-    if len(half) not in _FIRST_GUESS or not half.all():
+    if len(half) > 2 or not half.all():
         raise InputError(
             'approx="hsgp" needs one or two coordinates, each of which varies. Use approx="nngp".'
         )
-    least, greatest = np.array(served or sites.extent * np.array(_FIRST_GUESS[len(half)])) / kernel.rate
+    least, greatest = np.array(served) / kernel.rate
     halves = np.maximum(half + np.maximum((_NARROWEST - 1) * half, _MARGIN * greatest), width * greatest)
     halves = halves if c is None else c * half
     counts = np.ceil(density * halves / least) if m is None else np.full(len(half), m)

@@ -81,14 +81,19 @@ class Graph(Record):
         start = int(0 not in values)
         return dataclasses.replace(self, labels=tuple(map(str, range(start, start + self.size))))
 
-    def nodes(self, areas: Sequence[str], column: str) -> Ints:
-        """Match as text, or else as numbers, so that the code 01001 finds a column read as 1001."""
+    def find(self, areas: Sequence[str]) -> Ints:
+        """Match as text, or else as numbers, so that the code 01001 finds a column read as 1001; else -1."""
         assert self.labels is not None
         found = pd.Index(self.labels, dtype=object).get_indexer(pd.Index(areas, dtype=object))
         if (found < 0).any():
             known = pd.Series(np.arange(self.size), _as_numbers(self.labels))
             known = known[known.index.notna() & ~known.index.duplicated(keep=False)]
             found = np.where(found < 0, known.reindex(_as_numbers(areas), fill_value=-1), found)
+        return found
+
+    def nodes(self, areas: Sequence[str], column: str) -> Ints:
+        assert self.labels is not None
+        found = self.find(areas)
         if unknown := [area for area, node in zip(areas, found, strict=True) if node < 0]:
             raise InputError(
                 f"{column!r} has areas that are not in the graph: {listing(unknown, 5)}."

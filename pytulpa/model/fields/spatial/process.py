@@ -94,6 +94,8 @@ class Hilbert(Process):
 
     counts: tuple[int, ...]  # along each axis
     halves: tuple[float, ...]  # of the box's sides
+    served: tuple[float, float]  # the least and the greatest lengthscale that those were chosen for
+    grown_by: object  # the spec, if it lets them change
     centred: bool = False
 
     dense = True

@@ -10,7 +10,7 @@ import numpy as np
 from pytulpa.errors import InputError, check_between, check_choice, check_count
 from pytulpa.formula.variables import Variable
 from pytulpa.model.fields.base import Field, Hyper
-from pytulpa.model.fields.spatial.basis_size import MOST_WAVES, basis_for
+from pytulpa.model.fields.spatial.basis_size import MOST_WAVES, basis_for, first_guess
 from pytulpa.model.fields.spatial.correlation import Exact, NearestNeighbours
 from pytulpa.model.fields.spatial.kernels import Kernel
 from pytulpa.model.fields.spatial.neighbours import spread_out
@@ -81,8 +81,9 @@ class ProcessSpec(FieldSpec):
         few = count <= (MOST_EXACT if math.isinf(kernel.nu) else FEW_SITES)
         approx = self.approx or ("exact" if few else many)
         if approx == "hsgp":
-            served = self.ranges[number] if self.ranges else None
-            return Hilbert(sites, kernel, hypers, *basis_for(sites, kernel, served, self.m, self.c), centred)
+            served = self.ranges[number] if self.ranges else first_guess(sites)
+            basis = basis_for(sites, kernel, served, self.m, self.c)
+            return Hilbert(sites, kernel, hypers, *basis, served, None if self.m and self.c else self, centred)
         most = MOST_EXACT if approx == "exact" and not markov else MOST_TIMES if dims == 1 else MOST_SITES
         if count > most:
             other = "nngp" if approx == "exact" else "hsgp"
