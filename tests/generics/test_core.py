@@ -161,7 +161,7 @@ def test_a_users_class_can_register(fit):
         (lambda fit: fit.predict(interval="predict"), InputError, "'prediction'"),
         (lambda fit: fit.predict(CARS.iloc[0]), InputTypeError, "For one row"),
         (lambda fit: fit.params, AttributeError, r"Use coef\(\)"),
-        (lambda fit: fit.coef(3), InputTypeError, r"coef\(\) got too many"),
+        (lambda fit: fit.coef(True, 3), InputTypeError, r"coef\(\) got too many"),
         (lambda fit: fit.loo(pointwise="no"), InputTypeError, "True or False"),
         (lambda fit: fit.bayes_R2(summary="no"), InputTypeError, "True or False"),
         (lambda fit: fit.loo(group=CARS[["cyl", "am"]]), InputError, "one column"),

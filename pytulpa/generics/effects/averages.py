@@ -22,7 +22,6 @@ from pytulpa.generics.effects.table import INCOMPLETE, INESTIMABLE, Effects, Sou
 from pytulpa.generics.effects.variables import (
     Variable,
     fitted_table,
-    latent_columns,
     level_codes,
     names_in,
     predictor_columns,
@@ -60,6 +59,7 @@ def avg_predictions(
     type: str = "response",
     conf_level: float = 0.95,
     ndraws: int | None = None,
+    include_field: bool = True,
 ) -> Effects:
     """The mean response, averaged over rows, as marginaleffects' function of this name.
 
@@ -84,6 +84,8 @@ def avg_predictions(
         The probability that each interval holds.
     ndraws : int, optional
         Use this many evenly spaced draws.
+    include_field : bool
+        As in `predict`.
 
     Returns
     -------
@@ -112,8 +114,9 @@ def _(
     type: str = "response",
     conf_level: float = 0.95,
     ndraws: int | None = None,
+    include_field: bool = True,
 ) -> Effects:
-    averager = Averager.of(fit, "avg_predictions", type, re_form, ndraws)
+    averager = Averager.of(fit, "avg_predictions", type, re_form, ndraws, include_field)
     tails, model = tail_probabilities("conf_level", conf_level), averager.model
     chosen = {
         name: _values(Variable.of(model, name), given)
@@ -145,6 +148,7 @@ def avg_comparisons(
     type: str = "response",
     conf_level: float = 0.95,
     ndraws: int | None = None,
+    include_field: bool = True,
 ) -> Effects:
     """How the average response changes when one column does, as marginaleffects' function of this name.
 
@@ -157,7 +161,7 @@ def avg_comparisons(
         "iqr" or "minmax".
     comparison : {"difference", "ratio", "lnratio", "lnor"}
         Of the two averages. "lnor" is the log of their odds ratio.
-    by, newdata, wts, re_form, type, conf_level, ndraws
+    by, newdata, wts, re_form, type, conf_level, ndraws, include_field
         As in `avg_predictions`.
 
     Returns
@@ -188,8 +192,9 @@ def _(
     type: str = "response",
     conf_level: float = 0.95,
     ndraws: int | None = None,
+    include_field: bool = True,
 ) -> Effects:
-    averager = Averager.of(fit, "avg_comparisons", type, re_form, ndraws)
+    averager = Averager.of(fit, "avg_comparisons", type, re_form, ndraws, include_field)
     check_choice("comparison", comparison, _COMPARISONS)
     tails, cells = tail_probabilities("conf_level", conf_level), _cells(averager, by, newdata, wts)
     terms = [
@@ -214,6 +219,7 @@ def avg_slopes(
     type: str = "response",
     conf_level: float = 0.95,
     ndraws: int | None = None,
+    include_field: bool = True,
 ) -> Effects:
     """Average marginal effects: the mean response's derivative in a column, averaged over rows.
 
@@ -224,7 +230,7 @@ def avg_slopes(
     ----------
     variables : str or sequence of str, optional
         The data's columns, by default every predictor.
-    by, newdata, wts, re_form, type, conf_level, ndraws
+    by, newdata, wts, re_form, type, conf_level, ndraws, include_field
         As in `avg_predictions`.
 
     Returns
@@ -254,15 +260,16 @@ def _(
     type: str = "response",
     conf_level: float = 0.95,
     ndraws: int | None = None,
+    include_field: bool = True,
 ) -> Effects:
-    averager = Averager.of(fit, "avg_slopes", type, re_form, ndraws)
+    averager = Averager.of(fit, "avg_slopes", type, re_form, ndraws, include_field)
     if isinstance(variables, Mapping):
         raise InputError(
             "avg_slopes() takes `variables` by name alone. For chosen changes, use avg_comparisons()."
         )
     tails, cells = tail_probabilities("conf_level", conf_level), _cells(averager, by, newdata, wts)
     wanted = [Variable.of(averager.model, name) for name in _effects_wanted(averager, variables)]
-    indexes = {name for names in latent_columns(averager.model, bool(averager.groups)) for name in names}
+    indexes = {name for names in averager.indexes for name in names}
     if rough := [
         each.name for each in wanted if each.name in indexes and not (each.is_factor or each.is_binary)
     ]:

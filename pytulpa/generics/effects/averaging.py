@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pytulpa.arrays import Bools, Floats, Ints
-from pytulpa.errors import InputError
+from pytulpa.errors import InputError, check_flag
 from pytulpa.fit_data import FitData, posterior_of, regression_of, thinned
 from pytulpa.generics.effects.variables import latent_columns, needed_columns
 from pytulpa.generics.prediction.cases import MOST_CELLS, Cases
@@ -78,21 +78,32 @@ class Averager:
     draws: Floats
     groups: Groups
     scale: str
+    fields: bool
 
     @classmethod
-    def of(cls, fit: FitData, caller: str, scale: str, re_form: Any, ndraws: int | None) -> "Averager":
+    def of(
+        cls, fit: FitData, caller: str, scale: str, re_form: Any, ndraws: int | None, include_field: bool
+    ) -> "Averager":
         model = regression_of(fit, caller)
         check_scale(model, scale)
         return cls(
-            model, thinned(posterior_of(fit, caller).sample, ndraws), wanted_groups(model, re_form), scale
+            model,
+            thinned(posterior_of(fit, caller).sample, ndraws),
+            wanted_groups(model, re_form),
+            scale,
+            check_flag("include_field", include_field),
         )
 
     @property
     def needed(self) -> list[str]:
-        return needed_columns(self.model, bool(self.groups))
+        return needed_columns(self.model, bool(self.groups), self.fields)
+
+    @property
+    def indexes(self) -> list[list[str]]:
+        return latent_columns(self.model, bool(self.groups), self.fields)
 
     def cases(self, table: pd.DataFrame) -> Cases:
-        return Cases.of(self.model, table, self.groups, scale=self.scale, screen=False)
+        return Cases.of(self.model, table, self.groups, scale=self.scale, screen=False, fields=self.fields)
 
     def coefficients(self, cases: Cases, draws: Floats) -> Floats:
         """New groups are drawn from one stream, so that a result repeats, and results agree."""
@@ -159,7 +170,7 @@ class Averager:
     def _new_levels(self, table: pd.DataFrame) -> Ints:
         """A row of each new group, time or site. With these in every piece, all draw the same effects."""
         found = [np.zeros(0, np.intp)]
-        for names in latent_columns(self.model, bool(self.groups)):
+        for names in self.indexes:
             if names := [name for name in names if name in table]:
                 first = distinct_rows(table[names])[0]
                 fitted = self.model.data[names].iloc[self.model.recipe.kept].drop_duplicates()

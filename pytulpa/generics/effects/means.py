@@ -20,7 +20,7 @@ from pytulpa.generics.effects.grid import combinations
 from pytulpa.generics.effects.table import INESTIMABLE, Effects, Source, label_names
 from pytulpa.generics.effects.variables import (
     Variable,
-    field_columns,
+    field_indexes,
     fitted_table,
     label_of,
     names_in,
@@ -58,6 +58,7 @@ def emmeans(
     """Marginal means on a reference grid, without random effects, as in R's emmeans package.
 
     The grid has every level of each factor, both values of a column that has two, and the mean of any other.
+    Smooths count. Spatial and temporal fields count only if one of their times, sites or groups is named.
 
     Parameters
     ----------
@@ -104,12 +105,13 @@ def _(
     level: float = 0.95,
     ndraws: int | None = None,
 ) -> Effects:
-    averager = Averager.of(fit, "emmeans", type, "NA", ndraws)
+    averager = Averager.of(fit, "emmeans", type, "NA", ndraws, True)
     tails, model = tail_probabilities("level", level), averager.model
     specs, by = _read_specs(specs, by, averager.needed)
     if not isinstance(at, Mapping | None):
         raise InputTypeError(f"`at` must be a dict from columns to values; got {at.__class__.__name__}.")
     at = dict(zip(names_in("at", list(at or {}), averager.needed, _FIXED), (at or {}).values(), strict=True))
+    averager = dataclasses.replace(averager, fields=not {*specs, *by, *at}.isdisjoint(field_indexes(model)))
     cells, notes = _reference_grid(averager, specs, by, at, check_choice("weights", weights, _WEIGHTS))
     linear = type == "link" or (not model.family.categorical and len(parts_behind(model, type)) == 1)
     sums = averager.sums(cells, linear=linear)
@@ -168,7 +170,7 @@ def _reference_grid(
 ) -> tuple[Cells, list[str]]:
     """The grid, in which the first of `specs` changes fastest from cell to cell, and notes on the rest."""
     model, shown = averager.model, [*specs, *by]
-    sites = [name for name in field_columns(model) if name in averager.needed and name not in (*shown, *at)]
+    sites = [name for name in field_indexes(model) if averager.fields and name not in (*shown, *at)]
     hidden = [name for name in averager.needed if name not in (*shown, *sites)]
     with_effects, relevant = (
         predictor_columns(model, False, parts) for parts in (None, parts_behind(model, averager.scale))
@@ -212,6 +214,7 @@ def _reference_grid(
     notes = [f"Averaged over {', '.join(over)}, with {weights} weights."] * bool(over)
     notes += [f"Averaged over the fitted values of {', '.join(sites)}."] * bool(sites)
     notes += [f"At {', '.join(held)}."] * bool(held)
+    notes += ["Fields are left out."] * (bool(field_indexes(model)) and not averager.fields)
     return cells, notes + ["Random effects are zero."] * bool(model.design.groups)
 
 

@@ -26,20 +26,23 @@ def _columns(model: RegressionModel, nodes: Iterable[Node]) -> list[str]:
     return list(dict.fromkeys(name for node in nodes for name in node.names() if name in known))
 
 
-def needed_columns(model: RegressionModel, groups: bool) -> list[str]:
+def needed_columns(model: RegressionModel, groups: bool, fields: bool = True) -> list[str]:
     """All that a prediction reads, offsets included."""
     structure = model.recipe.structure
     factors = structure.grouping_variables().values() if groups else ()
-    fields = (each.node for each in structure.field_variables())
-    return _columns(model, [*structure.variables(groups).values(), *fields, *factors])
+    latent = (each.node for each in structure.field_variables(fields))
+    return _columns(model, [*structure.variables(groups).values(), *latent, *factors])
 
 
-def field_columns(model: RegressionModel) -> list[str]:
-    """Those that only the spatial and temporal fields read."""
+def field_indexes(model: RegressionModel) -> list[str]:
+    """The times, sites and groups of the fields. A varying coefficient's own column only multiplies one."""
     structure = model.recipe.structure
-    others = {*predictor_columns(model, False), *_columns(model, structure.variables(False).values())}
-    every = _columns(model, (each.node for each in structure.field_variables()))
-    return [name for name in every if name not in others]
+    areas = (own for each in structure.specials() if each.node.is_call("spatial") for own in each.variables)
+    read = [*structure.of_fields, *areas]
+    for term in model.fields.terms:
+        if term.source != "smooth" and isinstance(term.field, Scaled) and term.field.by in read:
+            read.remove(term.field.by)
+    return _columns(model, (each.node for each in read))
 
 
 def predictor_columns(
@@ -55,16 +58,11 @@ def predictor_columns(
     return _columns(model, nodes)
 
 
-def latent_columns(model: RegressionModel, groups: bool) -> list[list[str]]:
+def latent_columns(model: RegressionModel, groups: bool, fields: bool) -> list[list[str]]:
     """For each term that draws an effect afresh at values that were not fitted, the columns that index it."""
     structure = model.recipe.structure
     of_groups = [_columns(model, each.factors) for each in structure.groupings if groups]
-    # A varying coefficient's own column only multiplies its field.
-    fields = list(structure.of_fields)
-    for term in model.fields.terms:
-        if isinstance(term.field, Scaled) and term.field.by in fields:
-            fields.remove(term.field.by)
-    return [*of_groups, _columns(model, (each.node for each in fields))]
+    return [*of_groups, field_indexes(model)] if fields else of_groups
 
 
 def fitted_table(model: RegressionModel, names: Iterable[str]) -> tuple[pd.DataFrame, Floats]:

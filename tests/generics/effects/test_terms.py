@@ -45,6 +45,27 @@ def test_an_index_has_no_slope(call):
         fit.avg_slopes("year")
     with pytest.warns(pt.TulpaWarning, match="no slope in 'year'"):
         assert list(fit.avg_slopes()["term"]) == ["x"]
+    line = fit.avg_slopes("year", re_form="NA", include_field=False)
+    assert_allclose(draws(line)[:, 0], fit.draws["year"], atol=1e-6)
+
+
+@pytest.mark.parametrize("formula", ["y ~ s(x) + g", "y ~ s(x, by = g, k = 8)", "y ~ te(x, year) + g"])
+def test_smooths(formula):
+    data = series()
+    fit = pt.tulpa(formula, data, control=CONTROL)
+    above, below = (fit.posterior_epred(data.assign(x=data.x + step)) for step in (1e-4, -1e-4))
+    slopes = fit.avg_slopes()
+    assert_allclose(draws(slopes[slopes.term == "x"])[:, 0], (above - below).mean(axis=1) / 2e-4, atol=1e-4)
+    assert set(slopes.term) == set(fit.datagrid()) >= {"x", "g"}
+    grid = {"x": 1, "g": ["a", "b"], "year": data.year.mean()}
+    assert_allclose(draws(fit.emmeans("g", at={"x": 1})), fit.posterior_epred(grid))
+
+
+def test_marginal_means_have_a_field_only_if_it_is_named():
+    data = series()
+    fit = pt.tulpa("y ~ x", data, temporal=pt.temporal_rw2("year", group_var="g"), control=CONTROL)
+    assert_allclose(draws(fit.emmeans(at={"x": 0})), fit.posterior_linpred({"x": [0]}, include_field=False))
+    assert_allclose(draws(fit.emmeans("g", at={"x": 0})), draws(fit.avg_predictions("g", data.assign(x=0))))
 
 
 def test_pieces_share_a_forecast(monkeypatch):
