@@ -82,7 +82,7 @@ class RegressionModel(Model):
         return read_counts(Evaluator(self.data), **{name: getattr(self.spec, name) for name in arrays})
 
     def field(self, name: str, means: pd.Series) -> Any:
-        estimated = self.auxiliary.names == ("phi",)
+        estimated = self.auxiliary.names[:1] == ("phi",)
         by_row = {
             "y": self.rows.y,
             "n_trials": self.rows.trials,
@@ -112,6 +112,7 @@ class RegressionModel(Model):
     def describe(self) -> dict[str, str]:
         note = self.family.response_note
         lines = {"family": f"{self.family.name} ({note})" if note else self.family.name}
+        lines |= self.rows.describe()
         if self.weighting.type != "frequency":
             lines["weights"] = self.weighting.type + " (a pseudo-posterior)" * (
                 self.weighting.type == "sampling"

@@ -25,6 +25,7 @@ from pytulpa.plots import (
     predictions,
     residuals,
     sampling,
+    survival,
 )
 
 _TYPES: dict[str, Callable[..., Any]] = {
@@ -33,6 +34,7 @@ _TYPES: dict[str, Callable[..., Any]] = {
     "pairs": parameters.pairs,
     "prior": parameters.priors,
     "predictions": predictions.predictions,
+    "survival": survival.curves,
     "ranef": forest.random_effects,
     "smooth": fields.smooths,
     "temporal": fields.series,
@@ -51,7 +53,8 @@ def plot(x: Any, type: str = "density", term: Any = None, *, ax: Any = None, **o
         A result has one picture, and takes `ax` alone.
     type : str
         "density", "intervals", "pairs", "prior", "predictions", "ranef", "trace" or "tempering"; "smooth",
-        for each ``s()`` with its partial residuals; or "temporal", for the mean response over time.
+        for each ``s()`` with its partial residuals; "temporal", for the mean response over time; or
+        "survival", for the rows' average curve over their Kaplan-Meier estimate.
     term : str or sequence of str, optional
         Parameters, by name or by its start. For "predictions", columns of the data; for "ranef", groups;
         for "smooth" and "temporal", single terms, as in `smooth_effects` and `temporal`, or "all".
@@ -61,7 +64,7 @@ def plot(x: Any, type: str = "density", term: Any = None, *, ax: Any = None, **o
         The probability that each interval or band holds, 0.95 by default.
     by : str or sequence of str, optional
         For "predictions": other columns. The first has a colour for each of up to 10 levels; the rest, and
-        one with more levels, have a panel for each.
+        one with more levels, have a panel for each. For "survival": one column, with a curve for each level.
     at : dict, optional
         For "predictions" and "temporal": other columns' values, in place of their median or commonest level.
     ahead : int, optional

@@ -175,11 +175,15 @@ class _Facets:
         y, colours = model.rows.y[rows] / (1 if trials is None else trials[rows]), self.colour_of[cells]
         if curves.sweep.names is not None:
             x = x + self._shifts[colours] + rng.uniform(-0.15, 0.15, len(x)) / len(self._shifts)
+        lower, upper = model.rows.take(rows).interval  # a censored row points to where its value lies
+        markers = np.select([lower == upper, upper == np.inf, lower == -np.inf], ["o", "^", "v"], "d")
         shades = np.array([f"C{k}" if self.key else FAINT for k in colours], str)
         for k, ax in enumerate(axes):
             own = self.panel_of[cells] == k
             alpha = 0.7 if own.sum() < 500 else 0.25
-            ax.scatter(x[own], y[own], 12, list(shades[own]), alpha=alpha, linewidths=0, zorder=0)
+            for marker in dict.fromkeys(["o", *markers[own]]):
+                at = own & (markers == marker)
+                ax.scatter(x[at], y[at], 12, list(shades[at]), marker, alpha=alpha, linewidths=0, zorder=0)
         return y, self.panel_of[cells]
 
     def _mark_x(self, ax: Axes, count: int) -> None:

@@ -58,34 +58,36 @@ class Curve:
         self,
         cases: Cases,
         point: Floats,
-        draws: Floats | None,
+        draws: Floats,
+        se_fit: bool,
         tails: tuple[float, float],
         rng: np.random.Generator,
     ) -> pd.Series | pd.DataFrame:
-        """At the `point`, and with `draws` also the posterior SD and limits."""
+        """At the `point`, and with `se_fit` also the posterior SD and limits."""
         if 4 * len(cases) * len(self.points) > MOST_CELLS:
             raise InputError(
                 f"{len(cases):,} rows at {len(self.points):,} points are too many. Ask for fewer."
             )
-        centre = self._labelled(cases, self._summary(cases, point, None, lambda values: values, 1)[0])
-        if draws is None:
-            return centre
+        (centre,) = self._summary(cases, cases.central(point, draws), cases.model.aux(point), np.asarray, 1)
+        if not se_fit:
+            return self._labelled(cases, centre)
 
         def spread(values: Floats) -> Floats:
             return np.vstack([values.std(axis=0, ddof=1), np.quantile(values, tails, axis=0)])
 
-        parts = [self._labelled(cases, part) for part in self._summary(cases, draws, rng, spread, 3)]
-        return pd.concat([centre, *parts], axis=1, keys=["fit", "se.fit", "lower", "upper"])
+        others = self._summary(cases, cases.coefficients(draws, rng), cases.model.aux(draws), spread, 3)
+        parts = [self._labelled(cases, part) for part in (centre, *others)]
+        return pd.concat(parts, axis=1, keys=["fit", "se.fit", "lower", "upper"])
 
     def _summary(
         self,
         cases: Cases,
-        draws: Floats,
-        rng: np.random.Generator | None,
+        coefficients: Floats,
+        aux: Floats,
         summarise: Callable[[Floats], Floats],
         depth: int,
     ) -> Floats:
-        family, coefficients, aux = cases.model.family, cases.coefficients(draws, rng), cases.model.aux(draws)
+        family = cases.model.family
 
         def value(eta: Floats, at: Floats) -> Floats:
             if self.type == "survival":
@@ -96,7 +98,7 @@ class Curve:
             eta = cases.predictor.take(rows).evaluate(coefficients)
             return np.stack([summarise(value(eta, at)) for at in self.points[:, None]], axis=-1)
 
-        return cases.fill(work, depth, len(self.points), max(len(draws), 4))
+        return cases.fill(work, depth, len(self.points), max(len(coefficients), 4))
 
     def _labelled(self, cases: Cases, values: Floats) -> pd.Series | pd.DataFrame:
         if self.single:

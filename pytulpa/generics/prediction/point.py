@@ -11,6 +11,7 @@ from pytulpa.fit_data import FitData, plug_in, posterior_of, regression_of
 from pytulpa.formula.frames import view_as_frame
 from pytulpa.generics.estimates import tail_probabilities
 from pytulpa.generics.prediction.cases import Cases
+from pytulpa.generics.prediction.curves import Curve
 from pytulpa.generics.prediction.intervals import normal_intervals, quantile_intervals, standard_errors
 from pytulpa.generics.prediction.posterior import prediction_intervals
 from pytulpa.generics.prediction.re_form import wanted_groups
@@ -32,6 +33,9 @@ def predict(
     re_form: Any = None,
     interval: str = "quantile",
     include_field: bool = True,
+    *,
+    times: Any = None,
+    p: Any = None,
 ) -> Any:
     """Predict each row from the posterior mean of its linear predictor, as R's ``predict``.
 
@@ -40,10 +44,10 @@ def predict(
     newdata : table, optional
         By default the fitted rows. Levels, knots and scales are the training data's, and a row with a
         missing value gives NaN. So does one that cannot be estimated, with a warning.
-    type : {"link", "response", "conditional", "zprob", "disp"}
+    type : {"link", "response", "conditional", "zprob", "disp", "survival", "quantile"}
         The linear predictor, or the mean of the response; a binomial mean is a probability. The others are
         glmmTMB's: the mean without the extra zeros, the probability of one, and the dispersion (the SD for
-        gaussian and lognormal, else phi).
+        gaussian and lognormal, else phi). The last two are P(Y > t) at the `times`, and quantiles at `p`.
     se_fit : bool
         Add the posterior SD on the link scale, and an equal-tailed credible interval on the scale of `type`.
     level : float
@@ -58,6 +62,9 @@ def predict(
     include_field : bool
         Whether to add the spatial and temporal fields, whose new times and sites are drawn given the fitted
         ones. If not, their columns need not be there. Smooths always count.
+    times, p : number or sequence, optional
+        By default up to 200 observed times, and 0.1 and 0.9. A sequence gives a column for each value. With
+        these two types, `se.fit` is on their own scale.
 
     Returns
     -------
@@ -87,10 +94,14 @@ def _(
     re_form: Any = None,
     interval: str = "quantile",
     include_field: bool = True,
+    *,
+    times: Any = None,
+    p: Any = None,
 ) -> pd.Series | pd.DataFrame:
     model, inference = regression_of(fit, "predict"), posterior_of(fit, "predict")
-    check_scale(model, type)
     check_choice("interval", interval, ("quantile", "normal", *_LM_INTERVALS))
+    if (curve := Curve.of(model, type, interval, times=times, p=p)) is None:
+        check_scale(model, type)
     se_fit = check_flag("se_fit", se_fit) or interval in _LM_INTERVALS
     if new_response := interval == "prediction":
         if model.family.categorical or type not in ("link", "response"):
@@ -104,8 +115,16 @@ def _(
     rng = np.random.default_rng(0)  # for new groups, so that a prediction repeats
 
     def predicted(table: pd.DataFrame | None) -> pd.Series | pd.DataFrame:
+        if curve is not None:
+            cases = Cases.of(model, table, groups, fields=include_field)
+            return curve.table(cases, point, draws, se_fit, tails, rng)
         cases = Cases.of(
-            model, table, groups, *((None, None) if new_response else (1, type)), fields=include_field
+            model,
+            table,
+            groups,
+            None if new_response else 1,
+            None if new_response else type,
+            fields=include_field,
         )
         columns = cases.columns(type)
         centre = cases.labelled(cases.at_point(point, type, draws=draws), columns)

@@ -9,6 +9,7 @@ import pandas as pd
 from pytulpa.arrays import Floats
 from pytulpa.dispatch import generic, no_method
 from pytulpa.errors import InputError, check_count, check_flag
+from pytulpa.families.base import split_size
 from pytulpa.fit_data import FitData, posterior_of, regression_of, thinned
 from pytulpa.generics.prediction.cases import Cases, check_cells
 from pytulpa.generics.prediction.re_form import wanted_groups
@@ -238,7 +239,8 @@ def prediction_intervals(
     simulated = _simulator(cases, draws, rng)
 
     def work(rows: slice) -> Floats:
-        limits, size = np.quantile(simulated(rows), tails, axis=0, method="inverted_cdf"), cases.size_at(rows)
+        limits = np.quantile(simulated(rows), tails, axis=0, method="inverted_cdf")
+        size = split_size(cases.size_at(rows))[0]
         return (
             limits / np.maximum(size, 1) if cases.model.family.takes_trials and size is not None else limits
         )

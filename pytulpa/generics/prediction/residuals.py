@@ -102,7 +102,8 @@ def residuals_at(cases: Cases, points: Floats, type: str, seed: Any) -> Floats:
         if type == "quantile":
             low, high = family.cdf(eta, own, aux)
             return scipy.special.ndtri(np.clip(low + shares[rows] * (high - low), _ROUNDING, 1 - _ROUNDING))
-        gaps = family.observed(own) - family.mean(eta, aux, own.size)
+        observed = family.completed(eta, own, aux) if own.censored.any() else family.observed(own)
+        gaps = observed - family.mean(eta, aux, own.size)
         if type == "pearson":
             np.divide(gaps, np.sqrt(family.variance(eta, aux, own.size)), out=gaps, where=gaps != 0)
         return gaps
