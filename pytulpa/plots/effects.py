@@ -40,9 +40,13 @@ def effects(x: Effects, *, ax: Any = None) -> Any:
     if not np.isfinite(bands).any():
         raise InputError("Every row of this table is NaN, so there is nothing to draw.")
     varying = [name for name in labels if labels[name].nunique() > 1]
+    if curves := [name for name in varying if _is_curve(labels[name])]:
+        return _means(
+            labels[[curves[0], *(name for name in varying if name != curves[0])]], bands, source, ax
+        )
     if source.null is not None or not varying:
         return _forest(labels, varying, bands, source, ax)
-    if not _is_curve(labels[varying[0]]) and labels[varying[0]].nunique() > _MOST_ACROSS:
+    if labels[varying[0]].nunique() > _MOST_ACROSS:
         return _forest(labels, varying, bands, source, ax)
     return _means(labels[varying], bands, source, ax)
 
@@ -91,10 +95,12 @@ def _forest(labels: pd.DataFrame, varying: list[str], bands: Any, source: Source
 
 
 def _is_curve(column: pd.Series) -> bool:
+    """Whole numbers may be codes, so they need to be many and evenly spaced."""
     if column.dtype.kind not in "iufM":
         return False
-    fractional = column.dtype.kind == "f" and bool((column % 1 != 0).any())
-    return column.nunique() > (3 if fractional else _MOST_TICKS)
+    if column.dtype.kind in "fM":
+        return column.nunique() > 3
+    return column.nunique() > _MOST_TICKS and len(set(np.diff(np.unique(column)))) == 1
 
 
 def _means(labels: pd.DataFrame, bands: Any, source: Source, ax: Any) -> Any:
@@ -125,6 +131,8 @@ def _means(labels: pd.DataFrame, bands: Any, source: Source, ax: Any) -> Any:
                 at = places[rows] + (k - (count - 1) / 2) * 0.5 / count
                 own.vlines(at, *bands[1:, rows], f"C{k}", linewidth=2)
             handles += own.plot(at, bands[0, rows], "-" if curve else "o", color=f"C{k}")
+        if source.null is not None:
+            own.axhline(source.null, color=FAINT, linewidth=0.8, zorder=0)
         if not curve:
             name_ticks(own, _names(labels[[across]].iloc[first_places], bare=True))
         elif labels[across].dtype.kind == "M":

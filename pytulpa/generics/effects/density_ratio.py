@@ -40,6 +40,8 @@ def savage_dickey(
     if fit.model.why_no_likelihood:
         raise NoBayesFactor(fit.model.why_no_likelihood)
     own = fit.model.sampled
+    if (own.prior.df < FLAT).any():
+        raise NoBayesFactor(f"a shrinkage, bounded or JZS prior has no plain density there. {_INSTEAD}")
     if not set(names) <= set(own.names[: own.n_fixed]) & set(fit.fixed_names):
         raise NoBayesFactor(f"it must name only coefficients. {_INSTEAD}")
     columns = [fit.model.names.index(name) for name in names]
