@@ -53,7 +53,7 @@ CALLS = {
     "beta": dict(formula="share ~ x:f", family="beta"),
     "tweedie": dict(formula="claims ~ x", family="tweedie", phi2=1.5),
     "weibull": dict(formula="amount ~ x", family="weibull"),
-    "exponential": dict(formula="amount ~ x", family="exponential"),
+    "exponential": dict(formula="count + share ~ x", family="exponential"),
     "loglogistic": dict(formula="amount ~ x", family="loglogistic"),
     "ordbeta": dict(formula="pmin(pmax(real / 4, 0), 1) ~ x", family="ordbeta"),
     "amounts_with_zeros": dict(formula="claims ~ x", family="gamma", ziformula="~ x"),

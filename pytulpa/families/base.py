@@ -420,6 +420,10 @@ class Family(ABC):
         """The weighted sum of `log_tail` at points inside the support, (particles,)."""
         return self.log_tail(eta, aux, y, upper, rows.trials) @ rows.weights
 
+    def log_between_sum(self, eta: Floats, rows: Rows, aux: Floats) -> Floats | None:
+        """The weighted sum of the log probabilities of finite intervals, if there is a quick way."""
+        return None
+
     def log_tail_derivative(
         self,
         eta: Floats,

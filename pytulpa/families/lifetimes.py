@@ -36,7 +36,11 @@ class Lifetime(Amounts, LocationScale):
         return self.standard.log_density(self._w(z, rows, phi)) + np.log(self._rate(phi)) - log_y(rows)
 
     def _kernel(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
-        return self.standard.log_density_sum(self._overwritten(z, rows, phi), rows.weights)
+        return self.standard.log_density_sum(self._overwritten(z, rows, phi), rows.weights, rows.weights)
+
+    def right_censored_kernel(self, eta: Floats, rows: Rows, aux: Floats, observed: Floats) -> Floats:
+        """In one pass, where the rows without an `observed` weight outlived their y. Overwrites `eta`."""
+        return self.standard.log_density_sum(self._overwritten(eta[0], rows, aux), rows.weights, observed)
 
     def _constant(self, rows: Rows, phi: Floats) -> Floats:
         return total_weight(rows) * np.log(self._rate(phi)[:, 0]) - log_y_sum(rows)

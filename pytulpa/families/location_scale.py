@@ -10,6 +10,8 @@ from pytulpa.families.base import PHI, Rows
 from pytulpa.families.single import SinglePredictor
 from pytulpa.families.standard import Standard
 
+_WIDE = 1e-5  # in scales. The plain difference over such an interval keeps ten digits
+
 
 class LocationScale(SinglePredictor):
     """The scale is phi ** (1 / power). Tails, their derivatives and quantiles are in closed form."""
@@ -34,6 +36,18 @@ class LocationScale(SinglePredictor):
     def log_tail_sum(self, eta: Floats, rows: Rows, aux: Floats, y: Floats, upper: bool) -> Floats:
         w = self._standardised(self._natural(eta[0]), y, aux)
         return self.standard.log_tail_sum(w, upper, rows.weights)
+
+    def log_between_sum(self, eta: Floats, rows: Rows, aux: Floats) -> Floats | None:
+        lower, upper = rows.interval
+        if (
+            not (np.log(upper / lower) if self.on_logs else upper - lower).min() * self._rate(aux).min()
+            > _WIDE
+        ):
+            return None
+        z = self._natural(eta[0])
+        return self.standard.log_between_sum(
+            self._standardised(z, lower, aux), self._standardised(z, upper, aux), rows.weights
+        )
 
     def log_tail_derivative(
         self,

@@ -10,8 +10,10 @@ from pytulpa.arrays import Floats
 from pytulpa.families.incomplete import log_incomplete_beta
 from pytulpa.families.normal import normal_hazard
 from pytulpa.families.special import expit, log1mexp, log_any, log_rising, over_expm1, softplus
-from pytulpa.families.sums import log_sum, softplus_sum
+from pytulpa.families.sums import EXP_LIMIT, log_sum, softplus_sum
 from pytulpa.imports import scipy
+
+_NORMAL_REACH = 35.0  # a little further out, its tail underflows
 
 
 class Standard(ABC):
@@ -32,6 +34,10 @@ class Standard(ABC):
         """``log_tail @ weights``. May overwrite w."""
         return self.log_tail(w, upper) @ weights
 
+    def log_between_sum(self, low: Floats, high: Floats, weights: Floats) -> Floats | None:
+        """A quick weighted sum of the log probabilities of wide intervals, if it is safe. Overwrites both."""
+        return None
+
     @abstractmethod
     def _lower_quantile(self, log_p: Floats) -> Floats: ...
 
@@ -51,9 +57,16 @@ class Normal(Standard):
     def log_tail_sum(self, w: Floats, upper: bool, weights: Floats) -> Floats:
         if upper:
             np.negative(w, out=w)
-        if not w.min(initial=0) > -35:  # the probability would underflow
+        if not w.min(initial=0) > -_NORMAL_REACH:
             return scipy.special.log_ndtr(w) @ weights
         return log_sum(scipy.special.ndtr(w, out=w), weights)
+
+    def log_between_sum(self, low: Floats, high: Floats, weights: Floats) -> Floats | None:
+        # Mirrored to lie mostly below zero, where the distribution function keeps its digits.
+        near, far = np.minimum(high, -low), np.minimum(low, -high)
+        if not near.min() > -_NORMAL_REACH:
+            return None
+        return log_sum(scipy.special.ndtr(near, out=near) - scipy.special.ndtr(far, out=far), weights)
 
     def _lower_quantile(self, log_p: Floats) -> Floats:
         return scipy.special.ndtri_exp(log_p)
@@ -94,8 +107,8 @@ class OfLogTime(Standard):
         """Or its derivative of that order."""
 
     @abstractmethod
-    def log_density_sum(self, w: Floats, weights: Floats) -> Floats:
-        """``log_density @ weights``. Overwrites w."""
+    def log_density_sum(self, w: Floats, weights: Floats, observed: Floats) -> Floats:
+        """``log_density @ observed``, plus the log upper tails of the rest of the `weights`. Overwrites w."""
 
     @abstractmethod
     def moment(self, power: Floats) -> Floats:
@@ -117,8 +130,12 @@ class Logistic(OfLogTime):
     def log_density(self, w: Floats, order: int = 0) -> Floats:
         return (w, 1, 0)[order] + 2 * self._upper(w, order)
 
-    def log_density_sum(self, w: Floats, weights: Floats) -> Floats:
-        return w @ weights - 2 * softplus_sum(w, weights)
+    def log_density_sum(self, w: Floats, weights: Floats, observed: Floats) -> Floats:
+        return w @ observed - softplus_sum(w, weights + observed)
+
+    def log_between_sum(self, low: Floats, high: Floats, weights: Floats) -> Floats | None:
+        width = log_sum(-np.expm1(low - high), weights)
+        return width - softplus_sum(low, weights) - softplus_sum(np.negative(high, out=high), weights)
 
     def moment(self, power: Floats) -> Floats:
         return np.where(power >= 1, np.inf, 1 / np.sinc(power))
@@ -152,8 +169,14 @@ class SmallestExtreme(OfLogTime):
         out += (w, 1, 0)[order]
         return out
 
-    def log_density_sum(self, w: Floats, weights: Floats) -> Floats:
-        return w @ weights - np.exp(w, out=w) @ weights
+    def log_density_sum(self, w: Floats, weights: Floats, observed: Floats) -> Floats:
+        return w @ observed - np.exp(w, out=w) @ weights
+
+    def log_between_sum(self, low: Floats, high: Floats, weights: Floats) -> Floats | None:
+        if not (high.min() > -EXP_LIMIT / 2 and high.max() < EXP_LIMIT):
+            return None
+        np.subtract(np.exp(low, out=low), np.exp(high, out=high), out=high)
+        return log_sum(np.negative(np.expm1(high, out=high), out=high), weights) - low @ weights
 
     def moment(self, power: Floats) -> Floats:
         return scipy.special.gamma(1 + power)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from pytulpa.families.base import Rows
-from tests.families.cases import CompoundPoisson, named, oracle
+from tests.families.cases import Case, CompoundPoisson, named, oracle
 
 # The family, eta, phi, a point whose upper tail is under exp(-800), and one whose lower tail is.
 FAR = [
@@ -103,6 +103,18 @@ def test_an_interval_far_in_either_tail(side):
     mean = side * special.softmax(heights) @ points
     assert_allclose(family.completed(eta, rows, aux), mean, rtol=1e-9)
     assert_allclose(family.score(eta, rows, aux), mean, rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "lognormal", "weibull", "exponential", "loglogistic"])
+@pytest.mark.parametrize("width", [np.inf, 0.3, 1e-9])
+@pytest.mark.parametrize("reach", [1, 20, 60])
+def test_the_quick_sums_are_the_careful_ones(name, width, reach):
+    rng, family = np.random.default_rng(0), named(f"cens {name}")
+    y, eta = rng.uniform(0.5, 2, 300), rng.uniform(-reach, reach, (1, 20, 300))
+    rows = Rows(y, np.ones(300), lower=y, upper=np.where(rng.random(300) < 0.5, y, y + width))
+    case = Case(family, eta, rows, rng.uniform(0.5, 1, (20, int(name != "exponential"))))
+    careful = case.log_density().sum(axis=1)
+    assert_allclose(*np.maximum([case.fast_sum(), careful], -1e14), rtol=1e-10)
 
 
 def test_truncation_keeps_a_heavy_tails_missing_moments_missing():

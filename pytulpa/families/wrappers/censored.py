@@ -8,6 +8,7 @@ import numpy as np
 from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError
 from pytulpa.families.base import Family, Rows, per_rows
+from pytulpa.families.lifetimes import Lifetime
 from pytulpa.families.reading import require, response_of
 from pytulpa.families.tails import Within
 from pytulpa.families.wrappers.intervals import Intervals, within_support
@@ -19,6 +20,17 @@ from pytulpa.formula.design import Design
 def _kinds(rows: Rows) -> tuple[Part, Intervals]:
     """The observed rows, and the others."""
     return Part.where(rows, ~rows.censored), Intervals.of(rows, *rows.interval, rows.censored)
+
+
+@per_rows
+def _events(rows: Rows) -> Floats | None:
+    """The weights of the observed rows, if all the others are right-censored at their y."""
+    lower, upper = rows.interval
+    return (
+        rows.weights * ~rows.censored
+        if ((lower == rows.y) & ((upper == rows.y) | (upper == np.inf))).all()
+        else None
+    )
 
 
 def bounds_in_words(lower: Floats, upper: Floats) -> np.ndarray:
@@ -82,7 +94,8 @@ class Censored(Assembled[Family]):
         )
         signs = [self.inner.recession_signs(rows.with_columns(y=np.where(censored, y, rows.y))) for y in ends]
         up, down = np.any(signs, axis=0)
-        large, small = upper == np.inf, lower + self.discrete <= self.limits[0]
+        # Beside a hurdle, a vanishing mean leaves values just above zero.
+        large, small = upper == np.inf, lower <= (0 if self.atoms and "zi" in self.parts else -np.inf)
         if self.link in ("inverse", "1mu2"):
             large, small = small, large
         large, small = large & censored, small & censored
@@ -108,6 +121,8 @@ class Censored(Assembled[Family]):
         return out
 
     def kernel_sum(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
+        if isinstance(self.inner, Lifetime) and (events := _events(rows)) is not None:
+            return self.inner.right_censored_kernel(eta, rows, aux, events)
         exact, intervals = _kinds(rows)
         total = intervals.total(self.inner, eta, aux)
         return total + self.inner.kernel_sum(exact.of(eta), exact.rows, aux) if len(exact) else total

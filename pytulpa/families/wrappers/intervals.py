@@ -57,7 +57,9 @@ class Intervals:
         for part, bound, upper in self._one_sided():
             total += family.log_tail_sum(part.of(eta), part.rows, aux, bound, upper)
         if len(part := self.between):
-            total += _between(family, part.of(eta), part.rows, aux, 0, ()) @ part.rows.weights
+            own = part.of(eta), part.rows, aux
+            quick = family.log_between_sum(*own)
+            total += _between(family, *own, 0, ()) @ part.rows.weights if quick is None else quick
         return total
 
 

@@ -11,6 +11,8 @@ from pytulpa.families.base import Auxiliary, Predictor, Rows
 from pytulpa.families.dispersion import Estimated, Held
 from pytulpa.families.reading import response_of
 from pytulpa.families.scales import average
+from pytulpa.families.special import LOG_2PI
+from pytulpa.families.sums import log_sum
 from pytulpa.families.wrappers.precision_weighted import PrecisionWeighted
 from pytulpa.formula.design import Design
 from pytulpa.priors import prior_half_cauchy
@@ -88,12 +90,23 @@ class KnownErrorsAndNoise(KnownErrors):
         return 2 / self.dispersion.power
 
     def _phi(self, aux: Floats, precision: Floats | None) -> Floats:
-        return aux if precision is None else (aux**self._to_square + 1 / precision) ** (1 / self._to_square)
+        if precision is None:
+            return aux
+        return aux + 1 / precision if self._to_square == 1 else np.sqrt(aux * aux + 1 / precision)
 
     def _share(self, phi: Floats, rows: Rows) -> Floats:
         """Of a row's squared scale, which is the derivative of the log of its phi in log phi."""
         assert rows.precision is not None
         return 1 / (1 + 1 / (rows.precision * phi**self._to_square))
+
+    def kernel_sum(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
+        if (normal := self.inner.least_squares(rows)) is None:
+            return super().kernel_sum(eta, rows, aux)
+        assert rows.precision is not None
+        squares, variance = np.subtract(eta[0], normal[0], out=eta[0]), aux + 1 / rows.precision
+        np.square(squares, out=squares)
+        squares /= variance
+        return -(squares @ rows.weights + log_sum(variance, rows.weights) + LOG_2PI * rows.weights.sum()) / 2
 
     def aux_score(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
         return (self.log_phi_score(eta, rows, aux) @ rows.weights)[:, None] / aux

@@ -27,7 +27,8 @@ class Part:
         return len(self.at)
 
     def of(self, array: Floats) -> Floats:
-        return array.take(self.at, axis=-1)
+        """A copy of its rows' share."""
+        return array.copy() if len(self.at) == array.shape[-1] else array.take(self.at, axis=-1)
 
     def phi(self, aux: Floats) -> Floats:
         """Its rows' share of `aux`, if each row has its own."""
