@@ -28,6 +28,7 @@ from pytulpa.threads import thread_pool
 
 _MOST_TRIES = 200  # for one data set that floating point can hold
 _LARGEST_COUNT = 1e9  # beyond it, the rounding of a log density is no longer small
+_NEAREST_ZERO, _NEAREST_ONE = 1e-300, 1 - 1e-14
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -171,13 +172,21 @@ def _from_prior(model: RegressionModel, rng: np.random.Generator) -> tuple[Float
         truth = target.report(target.sample_prior(rng, 1))
         eta = cases.predictor.evaluate(cases.coefficients(truth))
         y = model.family.simulate(rng, eta, model.aux(truth), cases.size)[0]
-        if np.isfinite(y).all() and not (model.family.discrete and y.max() > _LARGEST_COUNT):
+        if _representable(y, model.family.discrete):
             simulated = dataclasses.replace(model, rows=model.rows.with_columns(y=y))
             if np.isfinite(_log_likelihood(simulated, truth)).all():
                 return truth, simulated
     raise InputError(
         f"None of {_MOST_TRIES} data sets from the prior was in the family's range. Give narrower priors."
     )
+
+
+def _representable(y: Floats, discrete: bool) -> bool:
+    """Simulators clip what would round to 0 or 1, which then does not follow the density."""
+    if discrete:
+        return bool((y <= _LARGEST_COUNT).all())
+    clipped = ((y > 0) & (y < _NEAREST_ZERO)) | ((y < 1) & (y > _NEAREST_ONE))
+    return bool(np.isfinite(y).all() and not clipped.any())
 
 
 def _log_likelihood(model: RegressionModel, draws: Floats) -> Floats:

@@ -10,6 +10,7 @@ from scipy import signal, stats
 import pytulpa as pt
 from pytulpa.families.poisson import Poisson
 from pytulpa.generics.checks.bands import band_p_value, uniform_band
+from tests.model_zoo import table
 
 RUNS = 25
 
@@ -100,6 +101,11 @@ def test_sbc_passes_a_right_fit_wherever_it_runs():
     assert result.report[["p_unif", "p_folded"]].min(axis=None) > 1e-4
     with ThreadPoolExecutor(2) as pool:
         assert fit.sbc(3, list(result.pit), executor=pool).pit.equals(result.pit[:3])
+
+
+def test_sbc_is_not_misled_by_shares_that_round_to_one():
+    fit = pt.tulpa("share ~ x", table(), "beta", beta_prior=dict(sd=4), phi=2)
+    assert fit.sbc(30).report[["p_unif", "p_folded"]].min(axis=None) > 1e-4
 
 
 def test_sbc_finds_a_likelihood_that_is_not_the_simulators(monkeypatch):
