@@ -18,7 +18,14 @@ from pytulpa.formula.rows import read_counts
 from pytulpa.generics.effects.averaging import Averager, Cells, Settings, Sums, check_size, distinct_rows
 from pytulpa.generics.effects.changes import Change, change_of, small_steps
 from pytulpa.generics.effects.grid import combinations
-from pytulpa.generics.effects.table import INCOMPLETE, INESTIMABLE, Effects, Source, label_names
+from pytulpa.generics.effects.table import (
+    INCOMPLETE,
+    INESTIMABLE,
+    Effects,
+    Source,
+    interval_note,
+    label_names,
+)
 from pytulpa.generics.effects.variables import (
     Variable,
     fitted_table,
@@ -26,9 +33,7 @@ from pytulpa.generics.effects.variables import (
     names_in,
     predictor_columns,
 )
-from pytulpa.generics.effects.wording import interval_note, quantity, with_levels
 from pytulpa.generics.estimates import tail_probabilities
-from pytulpa.generics.prediction.scales import parts_behind
 from pytulpa.imports import scipy
 
 # Each is a function of the two averages, and has marginaleffects' label.
@@ -60,6 +65,8 @@ def avg_predictions(
     conf_level: float = 0.95,
     ndraws: int | None = None,
     include_field: bool = True,
+    times: Any = None,
+    p: Any = None,
 ) -> Effects:
     """The mean response, averaged over rows, as marginaleffects' function of this name.
 
@@ -78,19 +85,19 @@ def avg_predictions(
     variables : str, sequence of str or dict, optional
         Set these columns in every row, to each level in turn or to the values in the dict. A numeric
         column without values takes its minimum, quartiles and maximum.
-    type : {"response", "link", "conditional", "zprob", "disp"}
+    type : {"response", "link", "conditional", "zprob", "disp", "survival", "quantile"}
         As in `predict`.
     conf_level : float
         The probability that each interval holds.
     ndraws : int, optional
         Use this many evenly spaced draws.
-    include_field : bool
+    include_field, times, p
         As in `predict`.
 
     Returns
     -------
     Effects
-        With the columns of `variables` and `by`, and `group` for the levels of a categorical response.
+        With the columns of `variables` and `by`, and for a type with several values, `group`, `time` or `p`.
 
     Examples
     --------
@@ -115,8 +122,10 @@ def _(
     conf_level: float = 0.95,
     ndraws: int | None = None,
     include_field: bool = True,
+    times: Any = None,
+    p: Any = None,
 ) -> Effects:
-    averager = Averager.of(fit, "avg_predictions", type, re_form, ndraws, include_field)
+    averager = Averager.of(fit, "avg_predictions", (type, times, p), re_form, ndraws, include_field)
     tails, model = tail_probabilities("conf_level", conf_level), averager.model
     chosen = {
         name: _values(Variable.of(model, name), given)
@@ -126,8 +135,8 @@ def _(
     by = [name for name in by if name not in list(chosen)] if pd.api.types.is_list_like(by) else by
     cells, versions = _cells(averager, by, newdata, wts), combinations(chosen)[0]
     sums = averager.sums(cells, Settings(len(versions), dict(versions.items())))
-    labels, count = with_levels(_crossed(versions, cells.labels), sums.levels), sums.values.shape[1]
-    draws, what = _known(sums).swapaxes(0, 1).reshape(len(labels), -1), quantity(model, type)
+    labels, count = averager.quantity.labelled(_crossed(versions, cells.labels)), averager.quantity.width
+    draws, what = _known(sums).swapaxes(0, 1).reshape(len(labels), -1), averager.quantity.name
     names = label_names(labels.columns)
     within = names[len(chosen) :] if chosen else names[cells.labels.shape[1] :]
     source = Source(draws, tails, what, (interval_note(f"average {what}", tails),), within=tuple(within))
@@ -149,6 +158,8 @@ def avg_comparisons(
     conf_level: float = 0.95,
     ndraws: int | None = None,
     include_field: bool = True,
+    times: Any = None,
+    p: Any = None,
 ) -> Effects:
     """How the average response changes when one column does, as marginaleffects' function of this name.
 
@@ -161,13 +172,13 @@ def avg_comparisons(
         "iqr" or "minmax".
     comparison : {"difference", "ratio", "lnratio", "lnor"}
         Of the two averages. "lnor" is the log of their odds ratio.
-    by, newdata, wts, re_form, type, conf_level, ndraws, include_field
+    by, newdata, wts, re_form, type, conf_level, ndraws, include_field, times, p
         As in `avg_predictions`.
 
     Returns
     -------
     Effects
-        With `term`, `contrast`, the columns of `by`, and `group` for the levels of a categorical response.
+        With `term`, `contrast`, the columns of `by`, and any `group`, `time` or `p`.
 
     Examples
     --------
@@ -193,8 +204,10 @@ def _(
     conf_level: float = 0.95,
     ndraws: int | None = None,
     include_field: bool = True,
+    times: Any = None,
+    p: Any = None,
 ) -> Effects:
-    averager = Averager.of(fit, "avg_comparisons", type, re_form, ndraws, include_field)
+    averager = Averager.of(fit, "avg_comparisons", (type, times, p), re_form, ndraws, include_field)
     check_choice("comparison", comparison, _COMPARISONS)
     tails, cells = tail_probabilities("conf_level", conf_level), _cells(averager, by, newdata, wts)
     terms = [
@@ -203,7 +216,7 @@ def _(
         )
         for name, how in _effects_wanted(averager, variables).items()
     ]
-    what = f"{_COMPARISONS[comparison][2]} in average {quantity(averager.model, type)}"
+    what = f"{_COMPARISONS[comparison][2]} in average {averager.quantity.name}"
     return _tabulated(terms, cells, tails, what, ratio=comparison == "ratio")
 
 
@@ -220,6 +233,8 @@ def avg_slopes(
     conf_level: float = 0.95,
     ndraws: int | None = None,
     include_field: bool = True,
+    times: Any = None,
+    p: Any = None,
 ) -> Effects:
     """Average marginal effects: the mean response's derivative in a column, averaged over rows.
 
@@ -230,7 +245,7 @@ def avg_slopes(
     ----------
     variables : str or sequence of str, optional
         The data's columns, by default every predictor.
-    by, newdata, wts, re_form, type, conf_level, ndraws, include_field
+    by, newdata, wts, re_form, type, conf_level, ndraws, include_field, times, p
         As in `avg_predictions`.
 
     Returns
@@ -261,8 +276,10 @@ def _(
     conf_level: float = 0.95,
     ndraws: int | None = None,
     include_field: bool = True,
+    times: Any = None,
+    p: Any = None,
 ) -> Effects:
-    averager = Averager.of(fit, "avg_slopes", type, re_form, ndraws, include_field)
+    averager = Averager.of(fit, "avg_slopes", (type, times, p), re_form, ndraws, include_field)
     if isinstance(variables, Mapping):
         raise InputError(
             "avg_slopes() takes `variables` by name alone. For chosen changes, use avg_comparisons()."
@@ -281,7 +298,7 @@ def _(
             raise InputError(reason)
         warn(reason)
     terms = [_slope(averager, each, cells) for each in wanted if each.name not in rough]
-    return _tabulated(terms, cells, tails, f"average effect on {quantity(averager.model, type)}")
+    return _tabulated(terms, cells, tails, f"average effect on {averager.quantity.name}")
 
 
 def _slope(averager: Averager, variable: Variable, cells: Cells) -> "_Term":
@@ -330,8 +347,8 @@ class _Term:
             contrasts = [change.step]
         else:
             contrasts = [label.format(change.names[j], change.names[k]) for j, k in change.pairs]
-        labels = with_levels(
-            _crossed(pd.DataFrame({"term": name, "contrast": contrasts}), cells.labels), sums.levels
+        labels = averager.quantity.labelled(
+            _crossed(pd.DataFrame({"term": name, "contrast": contrasts}), cells.labels)
         )
         reasons = {}
         for reason, flagged in ((INCOMPLETE, sums.incomplete), (INESTIMABLE, sums.unknown)):
@@ -376,7 +393,7 @@ def _entries(averager: Averager, variables: Any) -> dict[str, Any]:
 def _effects_wanted(averager: Averager, variables: Any) -> dict[str, Any]:
     model = averager.model
     if variables is None:
-        variables = predictor_columns(model, bool(averager.groups), parts_behind(model, averager.scale))
+        variables = predictor_columns(model, bool(averager.groups), averager.quantity.parts)
     if not (entries := _entries(averager, variables)):
         raise InputError("There is no effect to give: the model has no predictor, or `variables` is empty.")
     return entries

@@ -10,10 +10,10 @@ import pandas as pd
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.errors import InputError, check_flag
 from pytulpa.fit_data import FitData, posterior_of, regression_of, thinned
+from pytulpa.generics.effects.quantity import Quantity
 from pytulpa.generics.effects.variables import latent_columns, needed_columns
 from pytulpa.generics.prediction.cases import MOST_CELLS, Cases
 from pytulpa.generics.prediction.re_form import Groups, wanted_groups
-from pytulpa.generics.prediction.scales import check_scale, parts_behind
 from pytulpa.imports import scipy
 from pytulpa.model.estimability import inestimable, null_spaces
 from pytulpa.model.regression import RegressionModel
@@ -67,32 +67,35 @@ class Sums:
     columns: dict[str, Floats]  # the same sums of the model matrix, for each part with aliased columns
     unknown: Bools  # some row cannot be estimated, or there are no rows
     incomplete: Bools  # some row has a missing value
-    levels: tuple[str, ...] | None  # of the scale, if it has several
 
 
 @dataclass(frozen=True, eq=False)
 class Averager:
     """A fit's draws, and what is predicted from them."""
 
-    model: RegressionModel
+    quantity: Quantity
     draws: Floats
     groups: Groups
-    scale: str
     fields: bool
 
     @classmethod
     def of(
-        cls, fit: FitData, caller: str, scale: str, re_form: Any, ndraws: int | None, include_field: bool
+        cls,
+        fit: FitData,
+        caller: str,
+        asked: tuple[str, Any, Any],
+        re_form: Any,
+        ndraws: int | None,
+        include_field: bool,
     ) -> "Averager":
-        model = regression_of(fit, caller)
-        check_scale(model, scale)
-        return cls(
-            model,
-            thinned(posterior_of(fit, caller).sample, ndraws),
-            wanted_groups(model, re_form),
-            scale,
-            check_flag("include_field", include_field),
-        )
+        """What is `asked` for is a type, with its `times` and `p`."""
+        model, draws = regression_of(fit, caller), thinned(posterior_of(fit, caller).sample, ndraws)
+        fields = check_flag("include_field", include_field)
+        return cls(Quantity.of(model, *asked), draws, wanted_groups(model, re_form), fields)
+
+    @property
+    def model(self) -> RegressionModel:
+        return self.quantity.model
 
     @property
     def needed(self) -> list[str]:
@@ -103,7 +106,7 @@ class Averager:
         return latent_columns(self.model, bool(self.groups), self.fields)
 
     def cases(self, table: pd.DataFrame) -> Cases:
-        return Cases.of(self.model, table, self.groups, scale=self.scale, screen=False, fields=self.fields)
+        return Cases.of(self.model, table, self.groups, screen=False, fields=self.fields)
 
     def coefficients(self, cases: Cases, draws: Floats) -> Floats:
         """New groups are drawn from one stream, so that a result repeats, and results agree."""
@@ -119,20 +122,17 @@ class Averager:
     def sums(self, cells: Cells, settings: Settings = Settings(), linear: bool = False) -> Sums:
         """Sum the predictions in each version and cell, or if `linear` each of the linear predictors."""
         model, count, aux = self.model, settings.count * len(cells.labels), self.model.aux(self.draws)
-        levels = Cases(model, model.design, False, None).columns(self.scale)
-        width = len(model.blocks) if linear else len(levels or [None])
+        width = len(model.blocks) if linear else self.quantity.width
         check_size(len(self.draws), count * width)
-        parts = parts_behind(model, self.scale)
+        parts = self.quantity.parts
         values, flags = np.zeros((count, width, len(self.draws))), np.zeros((count, 3))
         columns = {
             part: np.zeros((count, len(model.design.parts[part].names)))
             for part in parts & null_spaces(model).keys()
         }
 
-        def predicted(cases: Cases, eta: Floats) -> Floats:
-            return (
-                eta.transpose(2, 0, 1) if linear else cases.on_scale(self.scale, eta, aux).transpose(1, 2, 0)
-            )
+        def predicted(eta: Floats) -> Floats:
+            return eta.transpose(2, 0, 1) if linear else self.quantity.values(eta, aux).transpose(1, 2, 0)
 
         with thread_pool(), np.errstate(all="ignore"):
             for cases, shares in self._weighted_cases(cells, settings):
@@ -146,7 +146,7 @@ class Averager:
                     total += shares @ design.parts[part].matrix
         unknown, incomplete, filled = flags.T != 0
         values[incomplete | ~filled] = np.nan
-        return Sums(values, columns, unknown | ~filled, incomplete, levels)
+        return Sums(values, columns, unknown | ~filled, incomplete)
 
     def _weighted_cases(self, cells: Cells, settings: Settings) -> Iterator[tuple[Cases, Any]]:
         """The distinct rows of each piece, and the sparse matrix, (sums, rows), that sums them.
@@ -180,13 +180,11 @@ class Averager:
                 found.append(first[~seen])
         return np.unique(np.concatenate(found))
 
-    def _add(
-        self, values: Floats, cases: Cases, shares: Any, predicted: Callable[[Cases, Floats], Floats]
-    ) -> None:
+    def _add(self, values: Floats, cases: Cases, shares: Any, predicted: Callable[[Floats], Floats]) -> None:
         predictor, coefficients = cases.predictor, self.coefficients(cases, self.draws)
 
         def work(rows: slice) -> tuple[Ints, Floats]:
-            block = predicted(cases, predictor.take(rows).evaluate(coefficients))
+            block = predicted(predictor.take(rows).evaluate(coefficients))
             starts = shares.indptr[rows.start : rows.stop + 1]
             own = slice(starts[0], starts[-1])
             touched, places = np.unique(shares.indices[own], return_inverse=True)
@@ -195,7 +193,9 @@ class Averager:
             )
             return touched, matrix @ block.reshape(len(block), -1)
 
-        blocks = slices(len(cases), cases.block_rows(len(self.draws)))
+        blocks = slices(
+            len(cases), cases.block_rows(len(self.draws) * max(values.shape[1] // len(self.model.blocks), 1))
+        )
         for batch in slices(len(blocks), _BLOCKS_AT_ONCE):
             for touched, sums in map_blocks(work, blocks[batch]):
                 values[touched] += sums.reshape(-1, *values.shape[1:])

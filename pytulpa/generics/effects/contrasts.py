@@ -17,13 +17,13 @@ from pytulpa.generics.effects.table import (
     INESTIMABLE,
     Effects,
     Source,
+    interval_note,
     label_names,
     labels_of,
     row_names,
     source_of,
 )
 from pytulpa.generics.effects.variables import label_of, names_in
-from pytulpa.generics.effects.wording import interval_note
 from pytulpa.imports import scipy
 
 Contrast = tuple[str, dict[int, float]]  # a name, and the coefficient of each row that has one

@@ -16,8 +16,7 @@ from pytulpa.formula.evaluate import Evaluator, column_names
 from pytulpa.formula.parser import MAX_LENGTH, parse
 from pytulpa.formula.syntax import Node, composed, quote_name
 from pytulpa.generics.effects.density_ratio import NoBayesFactor, savage_dickey
-from pytulpa.generics.effects.table import Effects, Source, source_of
-from pytulpa.generics.effects.wording import interval_note
+from pytulpa.generics.effects.table import Effects, Source, interval_note, source_of
 from pytulpa.generics.estimates import tail_probabilities
 from pytulpa.generics.parameters import parameter_draws, parameter_names, positions_of
 from pytulpa.imports import scipy

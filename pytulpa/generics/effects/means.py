@@ -17,7 +17,8 @@ from pytulpa.fit_data import FitData
 from pytulpa.formula.parser import parse
 from pytulpa.generics.effects.averaging import Averager, Cells, distinct_rows
 from pytulpa.generics.effects.grid import combinations
-from pytulpa.generics.effects.table import INESTIMABLE, Effects, Source, label_names
+from pytulpa.generics.effects.quantity import Quantity
+from pytulpa.generics.effects.table import INESTIMABLE, Effects, Source, interval_note, label_names
 from pytulpa.generics.effects.variables import (
     Variable,
     field_indexes,
@@ -26,9 +27,8 @@ from pytulpa.generics.effects.variables import (
     names_in,
     predictor_columns,
 )
-from pytulpa.generics.effects.wording import interval_note, quantity, with_levels
 from pytulpa.generics.estimates import tail_probabilities
-from pytulpa.generics.prediction.scales import PART_OF, follows_one_predictor, on_scale, parts_behind, places
+from pytulpa.generics.prediction.scales import PART_OF, follows_one_predictor, places
 from pytulpa.imports import scipy
 from pytulpa.model.estimability import null_spaces
 from pytulpa.model.regression import RegressionModel
@@ -54,6 +54,9 @@ def emmeans(
     weights: str = "equal",
     level: float = 0.95,
     ndraws: int | None = None,
+    *,
+    times: Any = None,
+    p: Any = None,
 ) -> Effects:
     """Marginal means on a reference grid, without random effects, as in R's emmeans package.
 
@@ -68,9 +71,9 @@ def emmeans(
         More such columns. `pairs` and `contrast` compare within each of their combinations.
     at : dict, optional
         Values for any columns, in place of the grid's.
-    type : {"link", "response", "conditional", "zprob", "disp"}
-        As in `predict`. The linear predictor is averaged, and then transformed. A response that has several
-        levels or depends on several predictors is averaged itself. ``log(y) ~`` is undone by "response".
+    type : {"link", "response", "conditional", "zprob", "disp", "survival", "quantile"}
+        As in `predict`. The linear predictor is averaged, and then transformed. A curve, or a response that
+        has several levels or predictors, is averaged itself. ``log(y) ~`` is undone by "response".
     weights : {"equal", "proportional", "outer", "cells", "flat"}
         Of the combinations averaged over: equal; their counts in the data; the product of each factor's
         counts; their counts within each mean's own rows; or equal over those that have such rows.
@@ -78,6 +81,8 @@ def emmeans(
         The probability that each interval holds.
     ndraws : int, optional
         Use this many evenly spaced draws.
+    times, p
+        As in `predict`.
 
     Returns
     -------
@@ -104,8 +109,11 @@ def _(
     weights: str = "equal",
     level: float = 0.95,
     ndraws: int | None = None,
+    *,
+    times: Any = None,
+    p: Any = None,
 ) -> Effects:
-    averager = Averager.of(fit, "emmeans", type, "NA", ndraws, True)
+    averager = Averager.of(fit, "emmeans", (type, times, p), "NA", ndraws, True)
     tails, model = tail_probabilities("level", level), averager.model
     specs, by = _read_specs(specs, by, averager.needed)
     if not isinstance(at, Mapping | None):
@@ -113,19 +121,20 @@ def _(
     at = dict(zip(names_in("at", list(at or {}), averager.needed, _FIXED), (at or {}).values(), strict=True))
     averager = dataclasses.replace(averager, fields=not {*specs, *by, *at}.isdisjoint(field_indexes(model)))
     cells, notes = _reference_grid(averager, specs, by, at, check_choice("weights", weights, _WEIGHTS))
-    linear = type == "link" or (not model.family.categorical and len(parts_behind(model, type)) == 1)
+    quantity = averager.quantity
+    linear = type == "link" or (quantity.levels is None and len(quantity.parts) == 1)
     sums = averager.sums(cells, linear=linear)
-    aux, count = model.aux(averager.draws), len(sums.levels or [None])
-    labels = with_levels(cells.labels, sums.levels)
+    aux, count = model.aux(averager.draws), quantity.width
+    labels = quantity.labelled(cells.labels)
     with np.errstate(all="ignore"):
         eta = sums.values.transpose(1, 2, 0)
-        values = on_scale(model, type, eta, aux).T if linear else sums.values.swapaxes(0, 1)
+        values = quantity.values(eta, aux).T if linear else sums.values.swapaxes(0, 1)
         values = values.reshape(len(labels), -1)
         if type == "link" and model.family.absorbs_intercept:
             values = values - aux.mean(axis=1)  # or it would depend on which level is the reference
         if not linear:
             values = np.where(np.tile(sums.unknown, count)[:, None], np.nan, values)
-        values, what = _in_original_units(model, type, values)
+        values, what = _in_original_units(quantity, values)
         ratio = _ratio(model, type)
         if ratio == "odds ratio" and follows_one_predictor(model, type, aux):
             additive = eta[places(model, PART_OF[type])[0]].T  # a probability can round to 1
@@ -173,7 +182,7 @@ def _reference_grid(
     sites = [name for name in field_indexes(model) if averager.fields and name not in (*shown, *at)]
     hidden = [name for name in averager.needed if name not in (*shown, *sites)]
     with_effects, relevant = (
-        predictor_columns(model, False, parts) for parts in (None, parts_behind(model, averager.scale))
+        predictor_columns(model, False, parts) for parts in (None, averager.quantity.parts)
     )
     values, counted = {}, {}
     for name in [*shown[::-1], *hidden]:
@@ -242,10 +251,11 @@ def _transformation(model: RegressionModel, scale: str) -> str | None:
     return response.value if model.family.link == "identity" and "zi" not in model.family.parts else None
 
 
-def _in_original_units(model: RegressionModel, scale: str, values: Floats) -> tuple[Floats, str]:
-    function, response = _transformation(model, scale), model.recipe.structure.response
+def _in_original_units(quantity: Quantity, values: Floats) -> tuple[Floats, str]:
+    function = _transformation(quantity.model, quantity.type)
+    response = quantity.model.recipe.structure.response
     if function is None or response is None:
-        return values, quantity(model, scale)
+        return values, quantity.name
     return _INVERSES[function](values), f"{response.args[0].text}, back-transformed from {function}"
 
 
@@ -254,7 +264,7 @@ def _ratio(model: RegressionModel, scale: str) -> str | None:
     family = model.family
     if scale in ("zprob", "disp"):
         return "ratio" if scale == "disp" else "odds ratio"
-    if scale == "link" or family.categorical:
+    if scale in ("link", "survival") or family.categorical:
         return None
     if family.name.startswith("lognormal") or _transformation(model, scale) in ("log", "log2", "log10"):
         return "ratio"

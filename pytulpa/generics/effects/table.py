@@ -111,6 +111,13 @@ _UNDEFINED = (
 )
 
 
+def interval_note(what: str, tails: tuple[float, float], ratio: bool = False) -> str:
+    centre = "medians" if ratio else "means"
+    return (
+        f"{what[0].upper()}{what[1:]}: posterior {centre}, with {100 * (tails[1] - tails[0]):.6g}% intervals."
+    )
+
+
 def label_names(names: Sequence[str]) -> list[str]:
     """A column of the data may have the name of one of ours. The later one gets a suffix."""
     return list(distinct_names([*SUMMARY, *names])[len(SUMMARY) :])

@@ -1,6 +1,6 @@
 """Each row's survival curve, and its quantiles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,6 +79,14 @@ class Curve:
         parts = [self._labelled(cases, part) for part in (centre, *others)]
         return pd.concat(parts, axis=1, keys=["fit", "se.fit", "lower", "upper"])
 
+    def values(self, model: RegressionModel, eta: Floats, aux: Floats) -> Iterator[Floats]:
+        """Give (draws, rows) at each of the points."""
+        for at in self.points[:, None]:
+            if self.type == "survival":
+                yield np.exp(model.family.log_tail(eta, aux, at, True))
+            else:
+                yield model.family.quantile(eta, aux, np.log(at) + 0 * eta[0], np.log1p(-at) + 0 * eta[0])
+
     def _summary(
         self,
         cases: Cases,
@@ -87,16 +95,9 @@ class Curve:
         summarise: Callable[[Floats], Floats],
         depth: int,
     ) -> Floats:
-        family = cases.model.family
-
-        def value(eta: Floats, at: Floats) -> Floats:
-            if self.type == "survival":
-                return np.exp(family.log_tail(eta, aux, at, True))
-            return family.quantile(eta, aux, np.log(at) + 0 * eta[0], np.log1p(-at) + 0 * eta[0])
-
         def work(rows: slice) -> Floats:
             eta = cases.predictor.take(rows).evaluate(coefficients)
-            return np.stack([summarise(value(eta, at)) for at in self.points[:, None]], axis=-1)
+            return np.stack([summarise(each) for each in self.values(cases.model, eta, aux)], axis=-1)
 
         return cases.fill(work, depth, len(self.points), max(len(coefficients), 4))
 

@@ -85,3 +85,19 @@ def test_a_survival_model():
         draws(fit.avg_slopes("age"))[:, 0], fit.posterior_epred().mean(axis=1) * fit.draws["age"], atol=1e-6
     )
     assert list(fit.datagrid()) == ["age", "sex"]
+
+
+def test_standardised_survival_curves():
+    lung = pt.load_data("lung")
+    fit = pt.tulpa("Surv(time, status) ~ age + factor(sex)", lung, "weibull", control=CONTROL)
+    shape, times = fit.draws[["phi"]].to_numpy(), [100, 365]
+    scales = [np.exp(fit.posterior_linpred(lung.assign(sex=sex))) for sex in (1, 2)]
+    curves = np.array([[np.exp(-((t / scale) ** shape)).mean(axis=1) for scale in scales] for t in times])
+    result = fit.avg_predictions(variables="sex", type="survival", times=times)
+    assert result[["sex", "time"]].values.tolist() == [[1, 100], [2, 100], [1, 365], [2, 365]]
+    assert_allclose(draws(result), curves.reshape(4, -1).T)
+    gaps = (curves[:, 1] - curves[:, 0]).T
+    assert_allclose(draws(fit.avg_comparisons("sex", type="survival", times=times)), gaps)
+    assert_allclose(draws(result.pairs(reverse=True)), gaps)
+    medians = fit.emmeans("sex", type="quantile", p=0.5)
+    assert_allclose(draws(medians), np.exp(draws(fit.emmeans("sex"))) * np.log(2) ** (1 / shape))
