@@ -42,13 +42,13 @@ def effects(x: Effects, *, ax: Any = None) -> Any:
     varying = [name for name in labels if labels[name].nunique() > 1]
     if curves := [name for name in varying if _is_curve(labels[name])]:
         return _means(
-            labels[[curves[0], *(name for name in varying if name != curves[0])]], bands, source, ax
+            labels, [curves[0], *(name for name in varying if name != curves[0])], bands, source, ax
         )
     if source.null is not None or not varying:
         return _forest(labels, varying, bands, source, ax)
     if labels[varying[0]].nunique() > _MOST_ACROSS:
         return _forest(labels, varying, bands, source, ax)
-    return _means(labels[varying], bands, source, ax)
+    return _means(labels, varying, bands, source, ax)
 
 
 def _axis_label(source: Source) -> str:
@@ -103,11 +103,11 @@ def _is_curve(column: pd.Series) -> bool:
     return column.nunique() > _MOST_TICKS and len(set(np.diff(np.unique(column)))) == 1
 
 
-def _means(labels: pd.DataFrame, bands: Any, source: Source, ax: Any) -> Any:
+def _means(labels: pd.DataFrame, varying: list[str], bands: Any, source: Source, ax: Any) -> Any:
     """The first label runs along the axis, the second gives colours if it can, and the rest give panels."""
-    across, *others = labels.columns
+    across, *others = varying
     coloured = [name for name in others if labels[name].nunique() <= _MOST_COLOURS][:1]
-    faceted = [name for name in others if name not in coloured]
+    faceted = [name for name in labels if name not in (across, *coloured)]
     (first_places, places), (first_colours, colours), (first_panels, panel) = (
         distinct_rows(labels[names]) for names in ([across], coloured, faceted)
     )

@@ -39,3 +39,11 @@ def test_labels_are_not_mathematics(compared):
     assert any(
         "bad" in label.get_text() for label in (ax.get_yticklabels() if compared else ax.get_xticklabels())
     )
+
+
+def test_comparisons_over_a_number_are_a_curve():
+    fit = zoo_fit("gaussian")
+    result = fit.avg_comparisons({"f": ["a", "c"]}, "z", newdata=fit.datagrid(z=np.linspace(-1, 1, 9)))
+    ax = result.plot()
+    assert_allclose(ax.lines[0].get_xydata(), result[["z", "estimate"]])
+    assert ax.get_title() == "f, c - a" and list(ax.lines[1].get_ydata()) == [0, 0]
