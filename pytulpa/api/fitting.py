@@ -7,8 +7,9 @@ from typing import Any
 
 from pytulpa.errors import InputError, InputTypeError, suggestion
 from pytulpa.fit import Fit
-from pytulpa.inference.base import BACKENDS
-from pytulpa.inference.selection import read_mode, select
+from pytulpa.inference.base import BACKENDS, Inference
+from pytulpa.inference.selection import read_mode, select, select_smc
+from pytulpa.inference.tall import infer_if_tall
 from pytulpa.memory import within_memory
 from pytulpa.model.base import Model
 from pytulpa.model.build import build_model
@@ -16,6 +17,7 @@ from pytulpa.model.integrability import require_proper_posterior
 from pytulpa.model.spec import ModelSpec
 from pytulpa.model.yielding import yield_to_data
 from pytulpa.samplers.control import Control
+from pytulpa.samplers.smc import SmcControl
 from pytulpa.spellings import ARGUMENTS, answer
 from pytulpa.threads import thread_pool
 
@@ -137,10 +139,14 @@ def fit_model(model: Model, mode: str, control: Control) -> Fit:
     if getattr(control, "wbic", False) and model.why_no_likelihood:
         raise InputError(f"`control` has wbic=True. {model.why_no_likelihood}")
     require_proper_posterior(model)
-    with thread_pool(control.n_threads):
-        model, target = yield_to_data(model)
-    selection = select(mode, control, target)
-    inference = selection.backend.run(model, selection.control, target)
+    inference: Inference
+    if isinstance(control, SmcControl) and (tall := infer_if_tall(model, control)):
+        model, inference, selection = tall.model, tall.inference, select_smc(mode, control)
+    else:
+        with thread_pool(control.n_threads):
+            model, target = yield_to_data(model)
+        selection = select(mode, control, target)
+        inference = selection.backend.run(model, selection.control, target)
     if model.why_no_likelihood:
         inference = dataclasses.replace(inference, log_evidence=math.nan, log_evidence_mcse=math.nan)
     return Fit(model, inference, selection.backend.name, mode, selection.reason)

@@ -43,14 +43,23 @@ def read_mode(mode: Any, control: Any) -> Control:
     return BACKENDS[_FIRST_CHOICE.get(mode, mode)].control.read(control, mode)
 
 
+def _changed(control: Control) -> list[str]:
+    return [key for key in _SMC_KEYS if getattr(control, key) != getattr(SmcControl(), key)]
+
+
+def select_smc(mode: str, control: Control) -> Selection:
+    if mode == "smc":
+        return Selection(BACKENDS[mode], control, f"User-specified backend: {mode}")
+    because = f"`{changed[0]}` asks for the SMC, which" if (changed := _changed(control)) else "SMC"
+    return Selection(BACKENDS["smc"], control, f"{because} is exact and gives the evidence")
+
+
 def select(mode: str, control: Control, target: ModelTarget) -> Selection:
     if mode in ("structured", "nested_laplace"):
         return Selection(BACKENDS["laplace"], control, "Laplace is the structured approximation")
     if mode in BACKENDS:
         return Selection(BACKENDS[mode], control, f"User-specified backend: {mode}")
-    changed = [key for key in _SMC_KEYS if getattr(control, key) != getattr(SmcControl(), key)]
-    because = f"`{changed[0]}` asks for the SMC, which" if changed else "SMC"
-    exact = Selection(BACKENDS["smc"], control, f"{because} is exact and gives the evidence")
+    changed, exact = _changed(control), select_smc(mode, control)
     n_particles = SmcControl().n_particles
     gigabytes = 1e-9 * _BYTES_A_COORDINATE * n_particles * target.dim
     seconds = n_particles * _PASSES * (target.cost + 1e-7 * target.dim)

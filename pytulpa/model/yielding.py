@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar, cast
 
@@ -13,6 +14,7 @@ from pytulpa.families.cutpoints import Cutpoints
 from pytulpa.model.base import Model, ModelTarget
 from pytulpa.model.fixed_modes import mode_search
 from pytulpa.model.regression import RegressionModel
+from pytulpa.model.tall import TallTarget
 from pytulpa.model.target import RegressionTarget
 from pytulpa.model.widening import has_far_rows, looks_ordinary, widened_to_fit
 from pytulpa.priors.coefficients import NORMAL, CoefficientPrior
@@ -21,15 +23,17 @@ from pytulpa.samplers.shape import Shape
 M = TypeVar("M", bound=Model)
 
 
-def yield_to_data(model: M) -> tuple[M, ModelTarget]:
+def yield_to_data(
+    model: M, target_of: Callable[[M], ModelTarget] = lambda model: model.target()
+) -> tuple[M, ModelTarget]:
     """Give the model to fit, and its target. Where nothing is widened, that target has been searched."""
     with np.errstate(all="ignore"):
-        target = model.target()
+        target = target_of(model)
         if isinstance(model, RegressionModel) and (
             priors := _wider_priors(model.sampled, cast(RegressionTarget, target))
         ):
             wider = model.with_priors(*priors)
-            return cast(M, wider), wider.target()
+            return cast(M, wider), target_of(cast(M, wider))
     return model, target
 
 
@@ -48,9 +52,7 @@ def _wider_priors(
         return None
     # Unless the likelihood is log-concave, it may do best to give up on far rows, at a mode that the prior
     # has erased. What is left then looks ordinary.
-    afresh = not model.family.log_concave and any(
-        has_far_rows(block.matrix(model.design), model.rows.weights) for block in model.blocks
-    )
+    afresh = not model.family.log_concave and _has_far_rows(model, target)
     search = mode_search(target)
     if not afresh and (modes := search()) and all(looks_ordinary(default, mode) for mode in modes):
         return None
@@ -67,6 +69,14 @@ def _wider_priors(
     if isinstance(auxiliary, Cutpoints) and not math.isclose(_last_sd(wider), auxiliary.sd):
         auxiliary = dataclasses.replace(auxiliary, sd=_last_sd(wider))
     return wider.take(slice(size)), auxiliary
+
+
+def _has_far_rows(model: RegressionModel, target: RegressionTarget) -> bool:
+    if isinstance(target, TallTarget):
+        predictor, rows = target.likelihood.sample.predictor, target.likelihood.sample.rows
+    else:
+        predictor, rows = model.fixed_predictor(), model.rows
+    return any(has_far_rows(matrix, rows.weights) for matrix in predictor.matrices)
 
 
 def _parts(model: RegressionModel) -> list[slice]:
