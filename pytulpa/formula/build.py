@@ -11,7 +11,7 @@ from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.errors import InputError, check_choice, listing
 from pytulpa.formula import hygiene
 from pytulpa.formula.design import Design
-from pytulpa.formula.evaluate import Evaluator
+from pytulpa.formula.evaluate import Evaluator, Memory
 from pytulpa.formula.frames import view_as_frame
 from pytulpa.formula.functions.table import describe_rows
 from pytulpa.formula.layout import Layout, plan_layout
@@ -35,6 +35,7 @@ def build_design(
     weights: Any = None,
     n_trials: Any = None,
     of_fields: Sequence[Variable] = (),
+    known: Memory | None = None,
 ) -> tuple[Design, Recipe]:
     """Build the arrays of a model, as R's ``model.frame`` and ``model.matrix`` do.
 
@@ -53,6 +54,8 @@ def build_design(
         A column name, or one value for each row of `frame`.
     of_fields : sequence of Variable
         What the fields that are not in a formula read.
+    known : dict, optional
+        What transforms learnt from a table of which `frame` is only some rows.
 
     Returns
     -------
@@ -78,7 +81,7 @@ def build_design(
     structure = analyse(formula, {"zi": ziformula, "disp": dispformula}, frame, reserved)
     structure = replace(structure, of_fields=tuple(of_fields))
     with np.errstate(all="ignore"):
-        evaluator, counts, kept = _observations(structure, frame, given)
+        evaluator, counts, kept = _observations(structure, frame, given, known)
         counts |= _counts_in_formula(structure, evaluator, counts)
         rows = evaluate_rows(structure, evaluator, counts, response=True, groups=True)
         rows.add_fields(structure, evaluator)
@@ -152,11 +155,11 @@ def design_frame(formula: str, data: Any, na_action: str = "fail") -> pd.DataFra
 
 
 def _observations(
-    structure: Structure, frame: pd.DataFrame, given: dict[str, Any]
+    structure: Structure, frame: pd.DataFrame, given: dict[str, Any], known: Memory | None
 ) -> tuple[Evaluator, dict[str, Floats], Ints]:
     """Skip the empty rows, and refuse others that are not observations, before any transform sees them."""
     whole, frame = Evaluator(frame), without_unused_levels(frame, structure)
-    evaluator, kept = Evaluator(frame), np.arange(len(frame))
+    evaluator, kept = Evaluator(frame, known=known), np.arange(len(frame))
     nodes = [*structure.variables().values(), *structure.grouping_variables().values()]
     nodes += [variable.node for variable in structure.field_variables()]
     nodes += structure.left.nodes.values()
@@ -164,7 +167,7 @@ def _observations(
     counts = read_counts(evaluator, **given)
     empty = hygiene.empty_rows(frame, [evaluator.read(name) for name in names])
     if empty is not None:
-        evaluator, kept = Evaluator(frame[~empty]), kept[~empty]
+        evaluator, kept = Evaluator(frame[~empty], known=known), kept[~empty]
         counts = {argument: data[kept] for argument, data in counts.items()}
     if not len(kept):
         raise InputError("`data` has no rows, or only empty ones.")

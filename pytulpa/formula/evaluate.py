@@ -33,10 +33,15 @@ _NAMED = {
 
 
 class Evaluator:
-    """Evaluates on training data, and fills `memory`; or, given that memory, on new data."""
+    """Evaluates on training data, and fills `memory`; or, given that memory, on new data.
 
-    def __init__(self, frame: pd.DataFrame, memory: Memory | None = None) -> None:
-        self.frame = frame
+    Where the training data are only some of a table's rows, `known` has what all of them would have taught.
+    """
+
+    def __init__(
+        self, frame: pd.DataFrame, memory: Memory | None = None, known: Memory | None = None
+    ) -> None:
+        self.frame, self.known = frame, known or {}
         self.training = memory is None
         self.memory: Memory = {} if memory is None else memory
         self.argument = "data" if self.training else "newdata"
@@ -156,13 +161,13 @@ class Evaluator:
         arguments, others = dict(zip(arguments, inputs, strict=False)), inputs[len(arguments) :]
         result = function.run(self._context(node, extra, nulls), arguments, others)
         if self.training and not result.per_row and any(value.per_row for value in inputs):
-            self.memory["summary", node.text] = result
+            result = self.memory["summary", node.text] = self.known.get(("summary", node.text), result)
         return _trace_undefined(result, inputs, function.can_be_undefined)
 
     def _context(self, node: Node, extra: Any = (), nulls: Any = ()) -> Call:
         def remember(what: str, learn: Callable[[], Any]) -> Any:
             if self.training:
-                self.memory[what, node.text] = learn()
+                self.memory[what, node.text] = self.known.get((what, node.text)) or learn()
             return self.memory[what, node.text]
 
         return Call(remember, self.frame.index, tuple(extra), tuple(nulls))

@@ -63,6 +63,11 @@ def view_as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
     return data
 
 
+def is_dask(data: Any) -> bool:
+    """Whether it is a Dask table. Dask is an extra, so this never imports it."""
+    return isinstance(data, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ()))
+
+
 def _from_columns(columns: Mapping[Any, Any], argument: str) -> pd.DataFrame:
     arrays = {name: _as_column(name, column, argument) for name, column in columns.items()}
     lengths = {name: len(array) for name, array in arrays.items() if pd.api.types.is_list_like(array)}
@@ -142,6 +147,11 @@ def _from_other_library(data: Any, argument: str) -> pd.DataFrame:
     with importing:
         import narwhals.stable.v1 as nw
 
+    if is_dask(data):
+        raise InputTypeError(
+            f"`{argument}` is a Dask table, which only tulpa() and predict() leave on its workers. "
+            f"To bring all its rows here, pass {argument}.compute()."
+        )
     if _is_arrow(data, "RecordBatch", "RecordBatchReader"):
         data = sys.modules["pyarrow"].table(data)
     table = nw.from_native(data, pass_through=True)

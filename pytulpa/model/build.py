@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.errors import InputError, listing, warn
@@ -13,8 +14,9 @@ from pytulpa.families import resolve_family
 from pytulpa.families.base import Family, Predictor, Rows
 from pytulpa.families.dispersion import Estimated, Held
 from pytulpa.families.scales import average
-from pytulpa.formula import as_frame, build_design
-from pytulpa.formula.design import Columns
+from pytulpa.formula import Recipe, as_frame, build_design
+from pytulpa.formula.design import Columns, Design
+from pytulpa.formula.evaluate import Memory
 from pytulpa.formula.left import LeftSide, read_left
 from pytulpa.formula.parser import parse
 from pytulpa.linalg.geometry import Geometry
@@ -28,7 +30,7 @@ from pytulpa.model.regression import RegressionModel
 from pytulpa.model.spec import ModelSpec
 from pytulpa.model.terms.arguments import random_terms
 from pytulpa.model.terms.layout import Fields, RandomEffects
-from pytulpa.model.weights import check_weights_type, weighting_of
+from pytulpa.model.weights import Weighting, WeightSums, check_weights_type, weighting_of
 from pytulpa.priors import Prior
 from pytulpa.priors.coefficients import CoefficientPrior
 from pytulpa.priors.coefficients_given import (
@@ -44,40 +46,74 @@ MOST_COEFFICIENTS = 5000
 PRIOR_ARGUMENTS = {"mu": "beta_prior", "zi": "zi_prior", "disp": "disp_prior"}
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Arguments:
+    """A call's arguments, checked as far as they can be without the data."""
+
+    spec: ModelSpec
+    family: Family
+    priors: dict[str, GivenPrior]  # by part
+    fields: dict[str, Any]  # by argument
+
+    @classmethod
+    def read(cls, spec: ModelSpec) -> "Arguments":
+        left = read_left(parse(spec.formula).left)
+        _check_arguments(spec, left)
+        family = resolve_family(
+            spec.family,
+            phi2=spec.phi2,
+            baseline=spec.baseline,
+            zero_inflated=spec.ziformula is not None,
+            dispersion_model=spec.dispformula is not None,
+            precision_weights=spec.weights_type == "precision",
+            additions=left.additions,
+            phi=spec.phi,
+        )
+        given = {part: read_given(name, getattr(spec, name)) for part, name in PRIOR_ARGUMENTS.items()}
+        return cls(spec, family, given, read_specs(vars(spec)))
+
+    def design(self, frame: pd.DataFrame, known: Memory | None = None) -> tuple[Design, Recipe]:
+        spec = self.spec
+        design, recipe = build_design(
+            spec.formula,
+            frame,
+            na_action=spec.na_action,
+            ziformula=spec.ziformula,
+            dispformula=spec.dispformula,
+            weights=spec.weights,
+            n_trials=spec.n_trials,
+            of_fields=variables_of(self.fields),
+            known=known,
+        )
+        if design.response is None:
+            raise InputError(
+                f'The formula {spec.formula!r} has no response. Put it on the left, as in "y ~ x".'
+            )
+        return design, recipe
+
+
 @within_memory
 def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
-    left = read_left(parse(spec.formula).left)
-    _check_arguments(spec, left)
-    family = resolve_family(
-        spec.family,
-        phi2=spec.phi2,
-        baseline=spec.baseline,
-        zero_inflated=spec.ziformula is not None,
-        dispersion_model=spec.dispformula is not None,
-        precision_weights=spec.weights_type == "precision",
-        additions=left.additions,
-        phi=spec.phi,
-    )
-    given = {part: read_given(name, getattr(spec, name)) for part, name in PRIOR_ARGUMENTS.items()}
-    frame, specs = as_frame(data), read_specs(vars(spec))
-    design, recipe = build_design(
-        spec.formula,
-        frame,
-        na_action=spec.na_action,
-        ziformula=spec.ziformula,
-        dispformula=spec.dispformula,
-        weights=spec.weights,
-        n_trials=spec.n_trials,
-        of_fields=variables_of(specs),
-    )
-    if design.response is None:
-        raise InputError(f'The formula {spec.formula!r} has no response. Put it on the left, as in "y ~ x".')
-    family = family.bind(design)
+    arguments, frame = Arguments.read(spec), as_frame(data)
+    design, recipe = arguments.design(frame)
+    family = arguments.family.bind(design)
     rows = family.read(design)
-    if not rows.weights.any():
-        raise InputError("Every weight is zero, so there are no data to fit.")
-    weighting = weighting_of(spec.weights_type, family, design, rows, spec.phi is not None)
-    rows = weighting.scaled(rows)
+    sums = WeightSums.of(design, rows)
+    weighting = weighting_of(spec.weights_type, family, rows, sums, spec.phi is not None)
+    return assemble_model(arguments, frame, design, recipe, family, weighting.scaled(rows), weighting)
+
+
+def assemble_model(
+    arguments: Arguments,
+    frame: pd.DataFrame,
+    design: Design,
+    recipe: Recipe,
+    family: Family,
+    rows: Rows,
+    weighting: Weighting,
+) -> RegressionModel:
+    """Give the rows that were read their coefficients and priors."""
+    spec, given, specs = arguments.spec, arguments.priors, arguments.fields
     auxiliary = Held() if "disp" in family.parts else family.auxiliary(rows, spec.phi, spec.phi_prior)
     predictors = family.predictors(rows, design.fixed.offset)
     fields = Fields(field_terms(specs, recipe.structure.specials(), design, predictors, rows.weights))

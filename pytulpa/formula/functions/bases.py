@@ -96,7 +96,7 @@ def poly(
         bases = [np.cumprod(np.broadcast_to(data, (highest, len(data))), axis=0) for data in columns]
     else:
         learnt = call.remember(
-            "poly", lambda: [_recurrence(_observed(call, data), highest) for data in columns]
+            "poly", lambda: [recurrence(_observed(call, data), highest) for data in columns]
         )
         bases = [_orthogonal(data, *state) for data, state in zip(columns, learnt, strict=True)]
     matrix = bases[0]
@@ -116,14 +116,15 @@ def _powers(variables: int, total: int) -> Iterator[tuple[int, ...]]:
             yield (*rest, last)
 
 
-def _recurrence(data: Floats, degree: int) -> tuple[float, Floats, Floats]:
+def recurrence(data: Floats, degree: int, repeats: Floats | None = None) -> tuple[float, Floats, Floats]:
     """Find the three-term recurrence of the polynomials that are orthonormal on `data` (Stieltjes)."""
     if len(np.unique(data[:1000])) <= degree and len(np.unique(data)) <= degree:
         raise Unusable(f"the degree must be less than the number of distinct values, {len(np.unique(data))}")
-    middle = float(data.mean())
+    middle = float(np.average(data, weights=repeats))
+    roots = np.ones(len(data)) if repeats is None else np.sqrt(repeats)
     centred = data - middle
-    shifts, norms = np.zeros(degree), np.full(degree + 1, np.sqrt(len(data)))
-    before, current = np.zeros(len(data)), np.full(len(data), 1 / norms[0])
+    shifts, norms = np.zeros(degree), np.full(degree + 1, np.linalg.norm(roots))
+    before, current = np.zeros(len(data)), roots / norms[0]
     for step in range(degree):
         following = centred * current - norms[step] * before
         shifts[step] = following @ current
