@@ -56,6 +56,7 @@ CALLS = {
     "exponential": dict(formula="count + share ~ x", family="exponential"),
     "loglogistic": dict(formula="amount ~ x", family="loglogistic"),
     "ordbeta": dict(formula="pmin(pmax(real / 4, 0), 1) ~ x", family="ordbeta"),
+    "ordbeta_dispersion": dict(formula="pmin(pmax(real / 4, 0), 1) ~ x", family="ordbeta", dispformula="~ z"),
     "amounts_with_zeros": dict(formula="claims ~ x", family="gamma", ziformula="~ x"),
     "multinomial": dict(formula="grade ~ x", family="multinomial", baseline="mid"),
     "ordinal": dict(formula="grade ~ x + f", family="ordinal"),

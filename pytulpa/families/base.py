@@ -165,6 +165,13 @@ class Auxiliary(ABC):
     names: tuple[str, ...]  # of the sampled parameters: none when phi is absent or held fixed
     held: float | None = None  # phi, where it is held fixed
 
+    def of_phi(self) -> "Auxiliary":
+        """For a family that has a phi, the part that is phi. Most have no other."""
+        return self
+
+    def with_phi(self, phi: "Auxiliary") -> "Auxiliary":
+        return phi
+
     @abstractmethod
     def start(self) -> Floats:
         """An unconstrained point to start from, (len(names),)."""
@@ -366,7 +373,11 @@ class Family(ABC):
     def aux_score(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
         """The derivative in `aux` of the weighted sum of `log_density`, (particles, n_aux)."""
 
-    # The next four are for the families that have a phi.
+    # The next five are for the families that have a phi.
+
+    def phi_in(self, aux: Floats) -> Floats:
+        """Its columns of `aux`."""
+        return aux
 
     def phi_unit(self, rows: Rows) -> float:
         """The scale of the default prior on phi ** (1 / dispersion.power)."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError
-from pytulpa.families.base import Auxiliary, Family, Predictor, Rows, per_rows
+from pytulpa.families.base import Auxiliary, Family, Phi, Predictor, Rows, per_rows
 from pytulpa.families.beta import Beta
 from pytulpa.families.cutpoints import Cutpoints
 from pytulpa.families.reading import filled, numeric_response, require, response_of, weights_of
@@ -33,6 +33,12 @@ class PhiAndCutpoints(Auxiliary):
 
     def __post_init__(self) -> None:
         vars(self).update(names=(*self.phi.names, *self.cutpoints.names), held=self.phi.held)
+
+    def of_phi(self) -> Auxiliary:
+        return self.phi
+
+    def with_phi(self, phi: Auxiliary) -> Auxiliary:
+        return PhiAndCutpoints(phi, self.cutpoints)
 
     def start(self) -> Floats:
         return np.concatenate([self.phi.start(), self.cutpoints.start()])
@@ -99,8 +105,22 @@ class OrderedBeta(Family):
     def atoms(self) -> tuple[float, ...]:
         return 0.0, 1.0
 
-    def _phi(self, aux: Floats) -> Floats:
-        return aux[:, :1] if self.held_phi is None else np.full((len(aux), 1), self.held_phi, aux.dtype)
+    @property
+    def dispersion(self) -> Phi | None:
+        return _BETA.dispersion
+
+    def phi_in(self, aux: Floats) -> Floats:
+        return aux[:, :-2] if self.held_phi is None else np.full((len(aux), 1), self.held_phi, aux.dtype)
+
+    def phi_unit(self, rows: Rows) -> float:
+        return _BETA.phi_unit(rows)
+
+    def survives_phi(self, rows: Rows) -> tuple[Bools, Bools]:
+        return rows.y % 1 == 0, rows.y % 1 == 0
+
+    def _for_beta(self, eta: Floats, rows: Rows, aux: Floats) -> tuple[Floats, Rows, Floats]:
+        inside = _inside(rows)
+        return inside.of(eta), inside.rows, inside.phi(self.phi_in(aux))
 
     def bind(self, design: Design) -> Self:
         return self
@@ -138,7 +158,7 @@ class OrderedBeta(Family):
     def log_density(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
         (low, high), inside = _gaps(eta, aux), _inside(rows)
         out = -softplus(np.where(rows.y == 1, -high, np.where(rows.y == 0, low, -low)))
-        own = _BETA.log_density(inside.of(eta), inside.rows, self._phi(aux))
+        own = _BETA.log_density(*self._for_beta(eta, rows, aux)) if len(inside) else 0
         out[:, inside.at] += own - softplus(inside.of(high)) + log1mexp(aux[:, -2:-1] - aux[:, -1:])
         return out
 
@@ -146,11 +166,11 @@ class OrderedBeta(Family):
         (low, high), (not_one, not_zero), inside = _gaps(eta, aux), _sides(rows), _inside(rows)
         total = low @ (rows.weights * not_one * not_zero) + high @ (rows.weights * (1 - not_one))
         total -= softplus_sum(low, rows.weights * not_one) + softplus_sum(high, rows.weights * not_zero)
-        return total + _BETA.kernel_sum(inside.of(eta), inside.rows, self._phi(aux)) if len(inside) else total
+        return total + _BETA.kernel_sum(*self._for_beta(eta, rows, aux)) if len(inside) else total
 
     def constant_sum(self, rows: Rows, aux: Floats) -> Floats:
         inside = _inside(rows).rows
-        return _BETA.constant_sum(inside, self._phi(aux)) + total_weight(inside) * log1mexp(
+        return _BETA.constant_sum(inside, self.phi_in(aux)) + total_weight(inside) * log1mexp(
             aux[:, -2] - aux[:, -1]
         )
 
@@ -161,22 +181,33 @@ class OrderedBeta(Family):
 
     def score(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
         score, inside = np.add(*self._pulls(eta, rows, aux))[None], _inside(rows)
-        score[..., inside.at] += _BETA.score(inside.of(eta), inside.rows, self._phi(aux))
+        score[..., inside.at] += _BETA.score(*self._for_beta(eta, rows, aux))
         return score
 
     def information(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
         (low, high), (not_one, not_zero), inside = _gaps(eta, aux), _sides(rows), _inside(rows)
         out = (expit(low) * expit(-low) * not_one + expit(high) * expit(-high) * not_zero)[None, None]
-        out[..., inside.at] += _BETA.information(inside.of(eta), inside.rows, self._phi(aux))
+        out[..., inside.at] += _BETA.information(*self._for_beta(eta, rows, aux))
         return out
 
+    def cutpoint_score(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
+        low, high = self._pulls(eta, rows, aux)
+        apart = total_weight(_inside(rows).rows) / np.expm1(aux[:, -1] - aux[:, -2])
+        return np.column_stack([-(low @ rows.weights) - apart, apart - high @ rows.weights])
+
     def aux_score(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
-        (low, high), inside = self._pulls(eta, rows, aux), _inside(rows)
-        apart = total_weight(inside.rows) / np.expm1(aux[:, -1] - aux[:, -2])
-        of_phi = _BETA.aux_score(inside.of(eta), inside.rows, self._phi(aux))
-        return np.column_stack([of_phi, -(low @ rows.weights) - apart, apart - high @ rows.weights])[
-            :, -aux.shape[1] :
-        ]
+        of_phi = [_BETA.aux_score(*self._for_beta(eta, rows, aux))] if self.held_phi is None else []
+        return np.hstack([*of_phi, self.cutpoint_score(eta, rows, aux)])
+
+    def log_phi_score(self, eta: Floats, rows: Rows, phi: Floats) -> Floats:
+        score = np.zeros_like(eta[0])
+        score[:, _inside(rows).at] = _BETA.log_phi_score(*self._for_beta(eta, rows, phi))
+        return score
+
+    def log_phi_information(self, eta: Floats, rows: Rows, phi: Floats) -> tuple[Floats, Floats]:
+        cross, own, at = np.zeros_like(eta), np.zeros_like(eta[0]), _inside(rows).at
+        cross[..., at], own[:, at] = _BETA.log_phi_information(*self._for_beta(eta, rows, phi))
+        return cross, own
 
     def mean(self, eta: Floats, aux: Floats, size: Floats | None = None) -> Floats:
         _, inside, one = _chances(eta, aux)
@@ -184,7 +215,7 @@ class OrderedBeta(Family):
 
     def variance(self, eta: Floats, aux: Floats, size: Floats | None = None) -> Floats:
         (zero, inside, one), mean = _chances(eta, aux), self.mean(eta, aux)
-        within = _BETA.variance(eta, self._phi(aux)) + np.square(expit(eta[0]) - mean)
+        within = _BETA.variance(eta, self.phi_in(aux)) + np.square(expit(eta[0]) - mean)
         return zero * mean**2 + inside * within + one * (1 - mean) ** 2
 
     def simulate(
@@ -192,10 +223,10 @@ class OrderedBeta(Family):
     ) -> Floats:
         (zero, _, one), share = _chances(eta, aux), rng.random(eta.shape[1:])
         return np.where(
-            share < zero, 0, np.where(share > 1 - one, 1, _BETA.simulate(rng, eta, self._phi(aux)))
+            share < zero, 0, np.where(share > 1 - one, 1, _BETA.simulate(rng, eta, self.phi_in(aux)))
         )
 
     def cdf(self, eta: Floats, rows: Rows, aux: Floats) -> tuple[Floats, Floats]:
         zero, inside, _ = _chances(eta, aux)
-        below = zero + inside * _BETA.cdf(eta, rows, self._phi(aux))[1]
+        below = zero + inside * _BETA.cdf(eta, rows, self.phi_in(aux))[1]
         return below * (rows.y > 0), np.where(rows.y == 1, 1, below)

@@ -31,6 +31,7 @@ from pytulpa.families.wrappers.censored import Censored
 from pytulpa.families.wrappers.dispersion_model import DispersionModel
 from pytulpa.families.wrappers.hurdle import Hurdle
 from pytulpa.families.wrappers.known_errors import KnownErrors, KnownErrorsAndNoise
+from pytulpa.families.wrappers.ordbeta_dispersion import OrderedBetaDispersion
 from pytulpa.families.wrappers.precision_weighted import PrecisionWeighted
 from pytulpa.families.wrappers.truncated import Truncated
 from pytulpa.families.wrappers.zero_inflated import ZeroInflated
@@ -158,7 +159,7 @@ def resolve_family(
     if zero_inflated:
         resolved = _with_zeros(resolved)
     if isinstance(resolved, OrderedBeta):
-        resolved = _ordered_beta(resolved, phi, dispersion_model or precision_weights)
+        resolved = _ordered_beta(resolved, phi, precision_weights)
     for addition, wrapper in (("cens", Censored), ("trunc", Truncated)):
         if addition in additions:
             _require_tails(resolved)
@@ -182,11 +183,11 @@ def _with_zeros(family: Family) -> Family:
     )
 
 
-def _ordered_beta(family: OrderedBeta, phi: Any, phi_varies: bool) -> Family:
-    if phi_varies:
+def _ordered_beta(family: OrderedBeta, phi: Any, precision_weights: bool) -> Family:
+    if precision_weights:
         raise InputError(
-            "The ordbeta family has one phi for all rows, so it takes neither `dispformula` nor precision "
-            "weights. If only zeros occur, family='beta' with a `ziformula` takes both."
+            "The ordbeta family takes no precision weights, since its zeros and ones have no variance to "
+            'divide. To scale phi inside, write dispformula="~ offset(log(w))".'
         )
     return family if phi is None else replace(family, held_phi=check_between("phi", phi, 0))
 
@@ -235,4 +236,4 @@ def _with_dispersion(family: Family) -> Family:
             f"`dispformula` models phi, and the {family.name} family has none. For overdispersed counts use "
             "'neg_binomial_2', for overdispersed successes 'beta_binomial', and for times 'weibull'."
         )
-    return DispersionModel.around(family)
+    return (OrderedBetaDispersion if isinstance(family, OrderedBeta) else DispersionModel).around(family)

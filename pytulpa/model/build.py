@@ -114,7 +114,10 @@ def assemble_model(
 ) -> RegressionModel:
     """Give the rows that were read their coefficients and priors."""
     spec, given, specs = arguments.spec, arguments.priors, arguments.fields
-    auxiliary = Held() if "disp" in family.parts else family.auxiliary(rows, spec.phi, spec.phi_prior)
+    if "disp" in family.parts:  # its predictor takes the place of phi
+        auxiliary = family.auxiliary(rows, 1.0, None).with_phi(Held())
+    else:
+        auxiliary = family.auxiliary(rows, spec.phi, spec.phi_prior)
     predictors = family.predictors(rows, design.fixed.offset)
     fields = Fields(field_terms(specs, recipe.structure.specials(), design, predictors, rows.weights))
     design, recipe = with_flat_columns(
@@ -258,7 +261,7 @@ def _centring(family: Family, part: _Part, given: GivenPrior, phi_prior: Any) ->
             constant = np.linalg.lstsq(geometry.columns, geometry.constant, rcond=None)[0]
             constant *= np.abs(constant) * np.linalg.norm(geometry.columns, axis=0) > 1e-9  # rounding
         if not isinstance(given, Prior) and set(given or ()).isdisjoint(names[constant != 0]):
-            phi = family.auxiliary(part.rows, None, phi_prior)
+            phi = family.auxiliary(part.rows, None, phi_prior).of_phi()
             assert isinstance(phi, Estimated) and family.dispersion is not None
             offset = average(part.columns.offset, part.rows.weights)
             return Centring(phi, family.dispersion.stated_power, geometry.means, offset, constant)

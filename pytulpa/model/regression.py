@@ -14,7 +14,7 @@ from pytulpa.arrays import Floats, Ints
 from pytulpa.criteria import LogLik, tulpa_loglik
 from pytulpa.errors import InputError, listing
 from pytulpa.families.base import Auxiliary, Family, Rows
-from pytulpa.families.dispersion import Estimated
+from pytulpa.families.dispersion import Estimated, Held
 from pytulpa.formula import Recipe
 from pytulpa.formula.design import Design
 from pytulpa.formula.evaluate import Evaluator
@@ -187,7 +187,7 @@ class RegressionModel(Model):
             self,
             design=dataclasses.replace(self.design, other_parts=self.design.other_parts | {"disp": columns}),
             blocks=(*others, block),
-            auxiliary=centring.phi,
+            auxiliary=self.auxiliary.with_phi(centring.phi),
             names=tuple(names),
             centring=None,
         )
@@ -287,9 +287,10 @@ class RegressionModel(Model):
         """The model whose `sampled` has these."""
         if self.centring is None:
             return dataclasses.replace(self, prior=prior, auxiliary=auxiliary)
-        assert isinstance(auxiliary, Estimated)
+        phi, rest = auxiliary.of_phi(), auxiliary.with_phi(Held())
+        assert isinstance(phi, Estimated)
         return dataclasses.replace(
-            self, prior=prior, centring=dataclasses.replace(self.centring, phi=auxiliary)
+            self, prior=prior, auxiliary=rest, centring=dataclasses.replace(self.centring, phi=phi)
         )
 
     def target(self) -> RegressionTarget:

@@ -34,7 +34,7 @@ VARYING = [
     for link in kind.links
     for prefix in (("disp ", "disp zi ") if kind.counts else ("disp ", "weighted ", "disp weighted "))
 ]
-VARYING += ["disp zi gamma", "weighted zi lognormal", "disp zi beta"]
+VARYING += ["disp ordbeta", "disp zi gamma", "weighted zi lognormal", "disp zi beta"]
 VARYING += [
     "se gaussian",
     "se t",
@@ -248,11 +248,11 @@ def oracle(family, eta, aux, size):
         return Levels(np.diff(inverse(aux.T[:, :, None] - eta[0]), axis=0, prepend=0, append=1))
     if family.categorical:
         return Levels(special.softmax(np.insert(eta, family.reference, 0, axis=0), axis=0))
-    base, mu, phi = family.name.removesuffix(f"_{family.link}"), inverse(eta[0]), aux
+    base, mu, phi = family.name.removesuffix(f"_{family.link}"), inverse(eta[0]), aux[:, :1]
     if "disp" in family.parts:
         phi = phi * np.exp(eta[-1]) ** (2 if base in ("gaussian", "lognormal") else 1)
     if base == "ordbeta":
-        inside = stats.beta(mu * aux[:, :1], (1 - mu) * aux[:, :1])
+        inside = stats.beta(mu * phi, (1 - mu) * phi)
         return WithAtoms(inside, special.expit(aux[:, 1:2] - eta[0]), special.expit(eta[0] - aux[:, 2:]))
     if "known standard errors" in (note := family.response_note or ""):
         extra = "further noise" in note

@@ -54,11 +54,13 @@ def test_exact_zeros_and_ones_agree_with_glmmtmb(name):
     case = R["glmmTMB"][name]
     fit = default_fit(case)
     assert_near(fit, case)
-    phi = case["sigma"] ** (-2 if "gamma" in name else 1)
+    phi = [] if "varying" in name else case["sigma"] ** (-2 if "gamma" in name else 1)
     own = np.append(phi, case["cutpoints"])
     draws = fit.draws.iloc[:, fit.model.aux_columns]
     assert (np.abs(draws.mean() - own) < 0.4 * draws.std()).all()
-    assert fit.phi == pytest.approx(draws["phi"].mean(), rel=0.01)
+    if "varying" not in name:
+        assert fit.phi == pytest.approx(draws["phi"].mean(), rel=0.01)
+        assert_allclose(fit.predict(type="disp"), fit.phi)
     if "mixed" not in name:
         at_estimate = fit.model.loglik(np.append(case["estimate"], own)[None]).totals()
         assert_allclose(at_estimate, case["log_lik"], atol=1e-6)

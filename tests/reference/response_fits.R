@@ -30,11 +30,13 @@ survreg_fits <- c(
        strata = aft(plain, "weibull", r_formula = paste(plain, "+ strata(sex)"), dispformula = "~ 0 + factor(sex)"))
 )
 
-tmb <- function(formula, family, r_family, ziformula = NULL) {
-  fit <- glmmTMB(as.formula(formula), read("bounded"), r_family, ziformula = as.formula(c(ziformula, "~ 0")[1]))
+tmb <- function(formula, family, r_family, ziformula = NULL, dispformula = NULL) {
+  fit <- glmmTMB(as.formula(formula), read("bounded"), r_family, ziformula = as.formula(c(ziformula, "~ 0")[1]),
+                 dispformula = as.formula(c(dispformula, "~ 1")[1]))
   stopifnot(fit$sdr$pdHess)
-  estimate <- unlist(fixef(fit)[1:2])
-  entry("bounded", Filter(Negate(is.null), list(formula = formula, family = family, ziformula = ziformula)), fit, estimate,
+  estimate <- unlist(fixef(fit)[seq_len(2 + length(dispformula))])
+  entry("bounded", Filter(Negate(is.null), list(formula = formula, family = family, ziformula = ziformula, dispformula = dispformula)),
+        fit, estimate,
         sqrt(diag(fit$sdr$cov.fixed))[seq_along(estimate)], sigma = sigma(fit),
         cutpoints = I(unname(fit$fit$par[names(fit$fit$par) == "psi"])))
 }
@@ -42,6 +44,7 @@ glmmtmb_fits <- list(
   gamma = tmb("amount ~ x", "gamma", ziGamma("log"), "~ x"),
   beta = tmb("share ~ x", "beta", beta_family(), "~ x"),
   ordbeta = tmb("slider ~ x", "ordbeta", ordbeta()),
+  varying_ordbeta = tmb("slider ~ x", "ordbeta", ordbeta(), dispformula = "~ x"),
   mixed_gamma = tmb("amount ~ x + (1 | g)", "gamma", ziGamma("log"), "~ x"),
   mixed_ordbeta = tmb("slider ~ x + (1 | g)", "ordbeta", ordbeta())
 )

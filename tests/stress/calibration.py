@@ -19,6 +19,9 @@ ARGUMENTS = {
     "binomial": dict(family="binomial", n_trials=3),
     "beta_binomial": dict(family="beta_binomial", n_trials=8, **_PHI),
     "beta": dict(family="beta", phi_prior=tp.prior_gamma(20, 1)),
+    "exponential": dict(family="exponential"),
+    "weibull": dict(family="weibull", phi_prior=tp.prior_gamma(20, 10)),
+    "ordbeta": dict(family="ordbeta", phi_prior=tp.prior_gamma(20, 1)),
     "tweedie": dict(family="tweedie", phi2=1.5, **_PHI),
     "multinomial": dict(family="multinomial"),
     "ordinal": dict(family="ordinal"),
@@ -43,12 +46,15 @@ def quantiles(name, count, fitted_sd=0.7):
     """Where each of `count` true parameter vectors, and its log-likelihood, falls in its posterior."""
     arguments, rng = ARGUMENTS[name], np.random.default_rng(0)
     family, steps = arguments["family"], np.arange(ROWS) % 3
-    template = steps if _is_categorical(family) else (steps + 1) / (4 if family == "beta" else 1)
+    template = steps if _is_categorical(family) else (steps + 1) / (4 if family in ("beta", "ordbeta") else 1)
     prior = tp.prior_predict(
         "y ~ x", _table(family, template), beta_prior=dict(sd=0.7), n_draws=50 * count, seed=rng, **arguments
     )
     # Choosing data sets by their response alone leaves the ranks uniform.
-    fittable = [len(set(y)) >= (3 if _is_categorical(family) else 2) for y in np.asarray(prior.y)]
+    fittable = [
+        len(set(y)) >= (3 if _is_categorical(family) else 4 if family == "ordbeta" else 2)
+        for y in np.asarray(prior.y)
+    ]
     found = []
     for seed in np.flatnonzero(fittable)[:count]:
         table, truth = _table(family, np.asarray(prior.y)[seed]), prior.theta.to_numpy()[seed]

@@ -73,6 +73,9 @@ class Wrapper(Family, Generic[Inner]):
     def auxiliary(self, rows: Rows, phi: float | None, phi_prior: Prior | None) -> Auxiliary:
         return self.inner.auxiliary(rows, phi, phi_prior)
 
+    def phi_in(self, aux: Floats) -> Floats:
+        return self.inner.phi_in(aux)
+
     def phi_unit(self, rows: Rows) -> float:
         return self.inner.phi_unit(rows)
 

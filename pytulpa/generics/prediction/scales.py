@@ -43,7 +43,7 @@ def on_scale(
 def log_dispersion(model: RegressionModel, aux: Floats) -> Floats:
     """What all rows share of the log of what `phi_prior` is on, (draws, 1)."""
     assert model.family.dispersion is not None
-    return np.log(aux).sum(axis=1, keepdims=True) / model.family.dispersion.stated_power
+    return np.log(model.family.phi_in(aux)).sum(axis=1, keepdims=True) / model.family.dispersion.stated_power
 
 
 def parts_behind(model: RegressionModel, scale: str) -> set[str]:
