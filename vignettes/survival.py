@@ -106,4 +106,5 @@ print(bayes_factor(frail, plain))
 plot(frail, "ranef")
 
 # %% [markdown]
-# [Censored and bounded responses](../docs/responses.md) covers left and interval censoring, and late entry.
+# The evidence favours a frailty, though not decisively, and patient 21 stands out for his long times.
+# [The manual](../docs/responses.md) covers left and interval censoring, and late entry.
