@@ -68,18 +68,20 @@ def prepare(job, build=_build):
     sds = [name for name in model.named_vars if name.startswith("sd")]
     compiled = nutpie.compile_pymc_model(model, var_names=[*maps, *sds])
 
-    def run(seed):
-        began = time.perf_counter()
-        trace = nutpie.sample(compiled, draws=DRAWS, chains=2, cores=2, seed=seed, progress_bar=False)
-        seconds = time.perf_counter() - began
-        fixed = np.concatenate([trace.posterior[name].values @ maps[name].T for name in maps], axis=-1)
-        draws = np.concatenate([fixed, *(trace.posterior[name].values for name in sds)], axis=-1)
-        size = array_stats.ess(draws, chain_axis=0, draw_axis=1, method="bulk").min()
-        # Warm-up is paid once. Only the time after it, told by the leapfrog steps, is scaled.
-        tuning, after = (
-            float(each["n_steps"].sum()) for each in (trace.warmup_sample_stats, trace.sample_stats)
-        )
-        scaled = seconds * (tuning + after * EFFECTIVE / size) / (tuning + after)
-        return {"seconds": scaled, "unscaled": seconds, "ess": size, "mean": fixed.mean((0, 1))}
+    def columns(posterior):
+        fixed = (posterior[name].values @ maps[name].T for name in maps)
+        return np.concatenate([*fixed, *(posterior[name].values for name in sds)], axis=-1)
 
-    return run
+    return lambda seed: timed(compiled, seed, columns, sum(map(len, maps.values())))
+
+
+def timed(compiled, seed, columns, n_fixed=None, **settings):
+    """Scale one run to 400 effective draws of each of the `columns` of its posterior."""
+    began = time.perf_counter()
+    trace = nutpie.sample(compiled, draws=DRAWS, chains=2, cores=2, seed=seed, progress_bar=False, **settings)
+    seconds, draws = time.perf_counter() - began, columns(trace.posterior)
+    size = array_stats.ess(draws, chain_axis=0, draw_axis=1, method="bulk").min()
+    # Warm-up is paid once. Only the time after it, told by the leapfrog steps, is scaled.
+    tuning, after = (float(each["n_steps"].sum()) for each in (trace.warmup_sample_stats, trace.sample_stats))
+    scaled = seconds * (tuning + after * EFFECTIVE / size) / (tuning + after)
+    return {"seconds": scaled, "unscaled": seconds, "ess": size, "mean": draws.mean((0, 1))[:n_fixed]}

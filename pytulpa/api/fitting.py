@@ -14,6 +14,8 @@ from pytulpa.memory import within_memory
 from pytulpa.model.base import Model
 from pytulpa.model.build import build_model
 from pytulpa.model.integrability import require_proper_posterior
+from pytulpa.model.overruling import warn_if_overruled
+from pytulpa.model.regression import RegressionModel
 from pytulpa.model.spec import ModelSpec
 from pytulpa.model.yielding import yield_to_data
 from pytulpa.samplers.control import Control
@@ -90,10 +92,11 @@ def tulpa(
     phi_prior : prior, optional
         For an estimated `phi`. With a `dispformula`, for its value at the columns' means.
     beta_prior, zi_prior, disp_prior : optional
-        ``dict(mean=, sd=)``, `prior_normal`, `prior_student_t` or `prior_cauchy`, on the raw columns and
-        the intercept too, or a dict of those by coefficient name. The default is scaled to the data.
+        ``dict(mean=, sd=)`` or a prior, on the raw columns and the intercept too; or a dict of those by
+        coefficient or term, in which ``"."`` is every other slope. `prior_horseshoe`, `prior_laplace` and
+        `prior_jzs` are on standardised slopes alone. The default is scaled to the data.
     re_prior, sigma_re : optional
-        The prior on random-effect SDs, or values at which to hold them.
+        The prior on random-effect SDs, or a dict of priors by their labels; or values at which to hold them.
     ziformula : str, optional
         The zero-inflation predictor, as ``"~ x"``.
     dispformula : str, optional
@@ -140,11 +143,14 @@ def fit_model(model: Model, mode: str, control: Control) -> Fit:
         raise InputError(f"`control` has wbic=True. {model.why_no_likelihood}")
     require_proper_posterior(model)
     inference: Inference
-    if isinstance(control, SmcControl) and (tall := infer_if_tall(model, control)):
+    swept = isinstance(model, RegressionModel) and model.prior.special
+    if isinstance(control, SmcControl) and not swept and (tall := infer_if_tall(model, control)):
         model, inference, selection = tall.model, tall.inference, select_smc(mode, control)
+        warn_if_overruled(model, tall.target)
     else:
         with thread_pool(control.n_threads):
             model, target = yield_to_data(model)
+            warn_if_overruled(model, target)
         selection = select(mode, control, target)
         inference = selection.backend.run(model, selection.control, target)
     if model.why_no_likelihood:

@@ -11,12 +11,13 @@ import pandas as pd
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.errors import InputError, listing, warn
 from pytulpa.families import resolve_family
-from pytulpa.families.base import Family, Predictor, Rows
+from pytulpa.families.base import Auxiliary, Family, Predictor, Rows
 from pytulpa.families.dispersion import Estimated, Held
 from pytulpa.families.scales import average
 from pytulpa.formula import Recipe, as_frame, build_design
 from pytulpa.formula.design import Columns, Design
 from pytulpa.formula.evaluate import Memory
+from pytulpa.formula.layout import Layout
 from pytulpa.formula.left import LeftSide, read_left
 from pytulpa.formula.parser import parse
 from pytulpa.linalg.geometry import Geometry
@@ -26,6 +27,7 @@ from pytulpa.model.block import Block, columns_of
 from pytulpa.model.centring import Centring
 from pytulpa.model.default_prior import default_prior, for_levels
 from pytulpa.model.fields.arguments import field_terms, read_specs, variables_of, with_flat_columns
+from pytulpa.model.given_priors import Coefficients
 from pytulpa.model.regression import RegressionModel
 from pytulpa.model.spec import ModelSpec
 from pytulpa.model.terms.arguments import random_terms
@@ -33,13 +35,7 @@ from pytulpa.model.terms.layout import Fields, RandomEffects
 from pytulpa.model.weights import Weighting, WeightSums, check_weights_type, weighting_of
 from pytulpa.priors import Prior
 from pytulpa.priors.coefficients import CoefficientPrior
-from pytulpa.priors.coefficients_given import (
-    GivenPrior,
-    check_names,
-    independent_prior,
-    read_given,
-    with_named,
-)
+from pytulpa.priors.coefficients_given import GivenPrior, independent_prior, read_given
 from pytulpa.threads import thread_pool
 
 MOST_COEFFICIENTS = 5000
@@ -131,11 +127,12 @@ def assemble_model(
     with thread_pool(1):
         for part in family.parts:
             own = [predictor for predictor in predictors if predictor.part == part]
-            columns = _Part.of(family, own, design.parts[part], rows)
-            made, part_priors = columns.blocks_and_priors(PRIOR_ARGUMENTS[part], given[part])
-            if part == "disp" and (centring := _centring(family, columns, given[part], spec.phi_prior)):
-                slopes = columns.take(centring.slopes)
-                part_priors = slopes.blocks_and_priors(PRIOR_ARGUMENTS[part], given[part])[1]
+            layout = recipe.layouts[list(recipe.structure.parts).index(part)]
+            columns = _Part.of(family, own, layout, design.parts[part], rows)
+            named = columns.by_name(given[part])
+            made, part_priors = columns.blocks_and_priors(named, auxiliary)
+            if part == "disp" and (centring := _centring(family, columns, named, spec.phi_prior)):
+                part_priors = columns.take(centring.slopes).blocks_and_priors(named, auxiliary)[1]
             blocks += made
             priors += part_priors
     names = distinct_names(
@@ -185,20 +182,17 @@ def _check_size(count: int) -> None:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class _Part:
+class _Part(Coefficients):
     """Predictors that share their columns, and which of those columns get coefficients."""
 
-    predictors: Sequence[Predictor]
-    columns: Columns
-    rows: Rows
     offered: Bools  # all but an intercept that cutpoints stand in for
-    kept: Ints
-    geometry: Geometry  # of the kept columns
     full_rank: bool
     centred: bool  # the family's own parameters carry the predictor's mean
 
     @classmethod
-    def of(cls, family: Family, predictors: Sequence[Predictor], columns: Columns, rows: Rows) -> "_Part":
+    def of(
+        cls, family: Family, predictors: Sequence[Predictor], layout: Layout, columns: Columns, rows: Rows
+    ) -> "_Part":
         geometry, absorbed = Geometry.of(columns.matrix, rows.weights), family.absorbs_intercept
         offered = np.array([not (absorbed and name == "(Intercept)") for name in columns.names], bool)
         aliased = geometry.aliased(absorbed) & offered
@@ -213,7 +207,10 @@ class _Part:
         if predictors[0].part == "disp":
             predictors = [_net_of(average(columns.offset, rows.weights), p) for p in predictors]
         full_rank = bool(enough_rows or not aliased.any())
-        return cls(predictors, columns, rows, offered, kept, geometry.take(kept), full_rank, absorbed)
+        argument, geometry = PRIOR_ARGUMENTS[predictors[0].part], geometry.take(kept)
+        return cls(
+            argument, family, rows, predictors, layout, columns, kept, geometry, offered, full_rank, absorbed
+        )
 
     def names(self, predictor: Predictor) -> tuple[str, ...]:
         return tuple(predictor.prefix + self.columns.names[j] for j in self.kept)
@@ -225,23 +222,21 @@ class _Part:
         )
 
     def blocks_and_priors(
-        self, argument: str, given: GivenPrior
+        self, given: GivenPrior, auxiliary: Auxiliary
     ) -> tuple[list[Block], list[CoefficientPrior]]:
         centred = self.centred and not isinstance(given, Prior)
         centre = self.geometry.means if centred else None
         blocks = [Block(p, self.kept, self.names(p), centre) for p in self.predictors]
-        names = [name for block in blocks for name in block.names]
-        check_names(argument, given, names)
         if isinstance(given, Prior):
             offered = [self.columns.names[j] for j in np.flatnonzero(self.offered)]
             places = np.cumsum(self.offered)[self.kept] - 1
-            parts = _per_block(argument, given, self.predictors, offered)
+            parts = _per_block(self.argument, given, self.predictors, offered)
             return blocks, [CoefficientPrior.independent(*part[:, places]) for part in parts]
         n_obs = float(self.rows.weights.sum())
         default = default_prior(
             self.geometry, self.predictors[0], n_obs, full_rank=self.full_rank, centred=centred
         )
-        return blocks, [with_named(argument, for_levels(default, len(blocks)), given or {}, names)]
+        return blocks, [self.in_place_of(for_levels(default, len(blocks)), given or {}, auxiliary)]
 
 
 def _net_of(offset: float, predictor: Predictor) -> Predictor:

@@ -27,6 +27,7 @@ from pytulpa.model.call import spell_call
 from pytulpa.model.centring import Centring
 from pytulpa.model.estimability import inestimable
 from pytulpa.model.spec import ModelSpec
+from pytulpa.model.special_target import with_special
 from pytulpa.model.target import RegressionTarget, build_joint
 from pytulpa.model.terms.layout import Fields, RandomEffects
 from pytulpa.model.weights import Weighting
@@ -297,8 +298,11 @@ class RegressionModel(Model):
         own, terms = self.sampled, self.random + self.fields
         latent = LatentPrior(terms.terms, min(block.predictor.scale for block in self.blocks))
         predictor = own.predictor(sampled=True)
-        joint = build_joint(own.family, predictor, own.rows, own.blocks, own.prior, own.auxiliary, latent)
-        return RegressionTarget(joint, terms, own.blocks[0].centre, (self.from_sampled, self.to_sampled))
+        joint = build_joint(
+            own.family, predictor, own.rows, own.blocks, own.prior.stand_in, own.auxiliary, latent
+        )
+        target = RegressionTarget(joint, terms, own.blocks[0].centre, (self.from_sampled, self.to_sampled))
+        return with_special(target, own.prior)
 
     def loglik(self, draws: Floats, newdata: Any = None) -> LogLik:
         design, rows = self.design, self.rows
@@ -339,7 +343,8 @@ class RegressionModel(Model):
     def fixed_log_prior(self, draws: Floats) -> Floats:
         fixed = self.to_sampled(draws[:, : self.n_fixed])
         if self.centring is None:
-            return self.prior.log_density(fixed)
+            normal = self.prior.special and self.family.least_squares(self.rows) is not None
+            return self.prior.log_density(fixed, np.sqrt(self.aux(draws)[:, 0]) if normal else None)
         return self.prior.log_density(fixed[:, :-1]) + self.centring.log_prior(fixed[:, -1])
 
     def prior_table(self) -> pd.DataFrame:

@@ -73,7 +73,7 @@ def widened_to_fit(
 
     @functools.cache
     def fit_under(sd: float) -> Shape | None:
-        found = fit(_stretched(prior, sd * np.eye(len(own))))
+        found = fit(stretched(prior, sd * np.eye(len(own))))
         return None if found is None else _in_scores(prior, found)
 
     if (flat := fit_under(_ALL_BUT_FLAT)) is None:
@@ -98,7 +98,7 @@ def widened_to_fit(
         sds = 1 + axes.pulled * (axes.harmless_sds - 1)
         root = qr_root(np.vstack([sds[:, None] * axes.vectors[:, where], reach * estimate[where]]))
         blocks.append(root if size == 1 else np.linalg.norm(root) / size * np.eye(len(root)))
-    wider = _stretched(prior, scipy.linalg.block_diag(*blocks))
+    wider = stretched(prior, scipy.linalg.block_diag(*blocks))
     growth = np.where(prior.from_data, wider.marginals()[1] / prior.marginals()[1], 1)
     grown = growth > min(_NOTICED, np.sqrt(growth.max()))
     return dataclasses.replace(wider, yielded=tuple(np.flatnonzero(grown).tolist()))
@@ -178,7 +178,7 @@ def _in_scores(prior: CoefficientPrior, shape: Shape) -> Shape:
     return Shape(prior.scores(shape.mean)[own], shape.root @ prior.root[own].T)
 
 
-def _stretched(prior: CoefficientPrior, stretch: Floats) -> CoefficientPrior:
+def stretched(prior: CoefficientPrior, stretch: Floats) -> CoefficientPrior:
     """Give the defaults' scores the covariance ``stretch.T @ stretch``, where `stretch` is triangular."""
     own, root, shift = prior.from_data, prior.root.copy(), prior.shift.copy()
     solved = scipy.linalg.solve_triangular(stretch, np.column_stack([root[own], shift[own]]), trans="T")

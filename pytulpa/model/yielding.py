@@ -41,7 +41,7 @@ def _wider_priors(
     model: RegressionModel, target: RegressionTarget
 ) -> tuple[CoefficientPrior, Auxiliary] | None:
     size, auxiliary, parts = model.n_fixed, model.auxiliary, _parts(model)
-    default, cutpoints = model.prior, None
+    default, cutpoints = model.prior.stand_in, None
     if isinstance(auxiliary, Cutpoints):
         # Beside one given prior for all coefficients, the cutpoints have R's, on the raw columns.
         of_cutpoints = _as_coefficients(auxiliary, from_data=model.blocks[0].centre is not None)
@@ -68,7 +68,8 @@ def _wider_priors(
         return None
     if isinstance(auxiliary, Cutpoints) and not math.isclose(_last_sd(wider), auxiliary.sd):
         auxiliary = dataclasses.replace(auxiliary, sd=_last_sd(wider))
-    return wider.take(slice(size)), auxiliary
+    prior = dataclasses.replace(wider.take(slice(size)), df=model.prior.df, special=model.prior.special)
+    return prior, auxiliary
 
 
 def _has_far_rows(model: RegressionModel, target: RegressionTarget) -> bool:

@@ -15,6 +15,7 @@ from pytulpa.priors.positive import (
     prior_pc,
 )
 from pytulpa.priors.real import prior_cauchy, prior_normal, prior_student_t
+from pytulpa.priors.shrinkage import prior_horseshoe, prior_jzs, prior_laplace
 from pytulpa.priors.unconstrained import Unconstrained
 
 __all__ = [
@@ -29,6 +30,9 @@ __all__ = [
     "prior_gamma",
     "prior_half_cauchy",
     "prior_half_normal",
+    "prior_horseshoe",
+    "prior_jzs",
+    "prior_laplace",
     "prior_lognormal",
     "prior_noise_sd",
     "prior_normal",

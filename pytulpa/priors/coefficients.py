@@ -13,14 +13,18 @@ import scipy
 from pytulpa.arrays import Bools, Floats, Ints, qr_root
 from pytulpa.priors.base import Prior
 from pytulpa.priors.real import prior_normal, prior_student_t
+from pytulpa.priors.special import Special
 
-FLAT, NORMAL = 0.0, math.inf  # as degrees of freedom
+FLAT, NORMAL, SPECIAL = 0.0, math.inf, -1.0  # as degrees of freedom
 WIDENED = ", widened"  # ends the description of a default that yielded to the data
 
 
 @dataclass(frozen=True, eq=False)
 class CoefficientPrior:
-    """The scores ``beta @ root.T - shift`` are independent: standard normal, Student-t or flat."""
+    """The scores ``beta @ root.T - shift`` are independent: standard normal, Student-t or flat.
+
+    Any that are `special` are independent of those. Only the `stand_in` has derivatives and draws for them.
+    """
 
     root: Floats  # (p, p)
     shift: Floats
@@ -28,6 +32,7 @@ class CoefficientPrior:
     log_det: float  # of `root`
     from_data: Bools  # the coefficients that have the default prior
     yielded: tuple[int, ...] = ()  # the places of those whose default was widened for informative data
+    special: tuple[Special, ...] = ()
 
     @classmethod
     def independent(cls, location: Floats, scale: Floats, df: Floats) -> "CoefficientPrior":
@@ -37,10 +42,16 @@ class CoefficientPrior:
         return cls(np.diag(1 / scale), location / scale, np.where(flat, FLAT, df), log_det, flat & False)
 
     @classmethod
+    def of_special(cls, root: Floats, shift: Floats, special: Sequence[Special]) -> "CoefficientPrior":
+        df, log_det = np.full(len(root), SPECIAL), float(np.linalg.slogdet(root)[1])
+        return cls(root, shift, df, log_det, np.zeros(len(root), bool), special=tuple(special))
+
+    @classmethod
     def stacked(cls, priors: Sequence["CoefficientPrior"]) -> "CoefficientPrior":
         if len(priors) == 1:
             return priors[0]
-        starts = itertools.accumulate((len(prior.df) for prior in priors), initial=0)
+        starts = list(itertools.accumulate((len(prior.df) for prior in priors), initial=0))
+        places = np.split(np.arange(starts[-1]), starts[1:-1])
         return cls(
             scipy.linalg.block_diag(*(prior.root for prior in priors)),
             np.concatenate([prior.shift for prior in priors]),
@@ -48,14 +59,30 @@ class CoefficientPrior:
             sum(prior.log_det for prior in priors),
             np.concatenate([prior.from_data for prior in priors]),
             tuple(start + j for start, prior in zip(starts, priors, strict=False) for j in prior.yielded),
+            tuple(each for own, prior in zip(places, priors, strict=True) for each in prior._moved(own)),
         )
+
+    def _moved(self, places: Ints) -> tuple[Special, ...]:
+        """`special`, when each score goes to its entry of `places`, or is dropped if that is negative."""
+        moved = (dataclasses.replace(each, which=places[each.which]) for each in self.special)
+        return tuple(each for each in moved if each.which.min() >= 0)
 
     def take(self, span: slice) -> "CoefficientPrior":
         """The prior of a run of coefficients that are independent of the others."""
         root, places = self.root[span, span], range(len(self.df))[span]
         yielded = tuple(places.index(j) for j in self.yielded if j in places)
         log_det = float(np.linalg.slogdet(root)[1])
-        return CoefficientPrior(root, self.shift[span], self.df[span], log_det, self.from_data[span], yielded)
+        special = self._moved(np.array([places.index(j) if j in places else -1 for j in range(len(self.df))]))
+        return CoefficientPrior(
+            root, self.shift[span], self.df[span], log_det, self.from_data[span], yielded, special
+        )
+
+    @property
+    def stand_in(self) -> "CoefficientPrior":
+        """The same, but with standard normals for the special scores."""
+        if not self.special:
+            return self
+        return dataclasses.replace(self, df=np.where(self.df == SPECIAL, NORMAL, self.df), special=())
 
     @property
     def proper(self) -> bool:
@@ -63,7 +90,7 @@ class CoefficientPrior:
 
     @property
     def heavy(self) -> Bools:
-        return (self.df != FLAT) & (self.df != NORMAL)
+        return (self.df > FLAT) & (self.df != NORMAL)
 
     @functools.cached_property
     def _parts(self) -> list[tuple[Ints | slice, Prior]]:
@@ -74,7 +101,7 @@ class CoefficientPrior:
                 prior_normal(0, 1) if df == NORMAL else prior_student_t(df, 0, 1),
             )
             for df in kinds
-            if df != FLAT
+            if df > FLAT
         ]
 
     def scores(self, beta: Floats) -> Floats:
@@ -83,11 +110,13 @@ class CoefficientPrior:
     def from_scores(self, scores: Floats) -> Floats:
         return np.linalg.solve(self.root, (scores + self.shift).T).T
 
-    def log_density(self, beta: Floats) -> Floats:
-        """Of each row of `beta`. A flat coefficient has density one."""
+    def log_density(self, beta: Floats, noise: Floats | None = None) -> Floats:
+        """Of each row of `beta`. A flat coefficient has density one. `noise` is as `special` takes it."""
         scores, total = self.scores(beta), np.full(len(beta), self.log_det)
         for which, standard in self._parts:
             total += np.einsum("ij->i", standard.log_density(scores[:, which]))
+        for each in self.special:
+            total += each.log_density(scores[:, each.which].T, np.ones(len(beta)) if noise is None else noise)
         return total
 
     def gradient(self, beta: Floats) -> Floats:
@@ -144,7 +173,9 @@ class CoefficientPrior:
         root[np.ix_(rest, order)], shift[rest] = rotated[:, :-1], rotated[:, -1]
         root[np.ix_(which, which)], shift[which], df[which] = given.root, given.shift, given.df
         log_det = given.log_det + float(np.log(np.abs(rotated.diagonal())).sum())
-        return CoefficientPrior(root, shift, df, log_det, np.isin(np.arange(size), rest))
+        return CoefficientPrior(
+            root, shift, df, log_det, np.isin(np.arange(size), rest), special=given._moved(which)
+        )
 
     def marginals(self) -> tuple[Floats, Floats]:
         """Each coefficient's location and scale: its mean and SD if normal, and an infinite scale if flat."""
@@ -154,6 +185,9 @@ class CoefficientPrior:
     def describe(self) -> list[str]:
         """Each coefficient's margin in words."""
         words = list(map(_in_words, *self.marginals(), np.where(self.from_data, NORMAL, self.df)))
+        for each in self.special:
+            for j in each.which:
+                words[j] = each.words
         for j in self.yielded:
             words[j] += WIDENED
         return words

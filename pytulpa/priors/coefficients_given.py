@@ -10,28 +10,31 @@ from pytulpa.arrays import Floats
 from pytulpa.errors import InputError, InputTypeError, listing, suggestion
 from pytulpa.priors.arguments import is_labelled
 from pytulpa.priors.base import Prior
-from pytulpa.priors.coefficients import NORMAL, CoefficientPrior
+from pytulpa.priors.coefficients import NORMAL
+from pytulpa.priors.from_scipy import as_prior
 from pytulpa.priors.real import Cauchy, Normal, StudentT, prior_normal
 
 GivenPrior = Prior | dict[str, Prior] | None
 
-_KINDS = "prior_normal(), prior_student_t() or prior_cauchy()"
+PLAIN = Normal | StudentT | Cauchy  # these may hold a value for each coefficient
+
+_KINDS = "a prior such as prior_normal()"
 
 
 def read_given(argument: str, given: Any) -> GivenPrior:
     """Reduce the accepted forms to one prior for all coefficients, or a prior for each named one."""
     if given is None:
         return None
-    if isinstance(given, Prior):
-        return _on_real_line(argument, given)
+    if isinstance(given, Prior) or hasattr(given, "dist"):
+        return as_prior(given, argument)
     if not isinstance(given, Mapping):
         raise InputTypeError(
-            f"`{argument}` must be dict(mean=, sd=), {_KINDS}, or a dict of those by coefficient name; "
+            f"`{argument}` must be dict(mean=, sd=), {_KINDS}, or a dict of those by coefficient or term; "
             f"got {type(given).__name__}."
         )
     if any(map(is_labelled, given.values())):
         given = _by_label(argument, given)
-    if any(isinstance(value, Prior | Mapping) for value in given.values()):
+    if any(isinstance(value, Prior | Mapping) or hasattr(value, "dist") for value in given.values()):
         return {str(name): _single(f"{argument}[{name!r}]", value) for name, value in given.items()}
     return _single(argument, given)
 
@@ -53,8 +56,8 @@ def _by_label(argument: str, given: Mapping[str, Any]) -> dict[str, dict[str, An
 
 
 def _single(argument: str, given: Any) -> Prior:
-    if isinstance(given, Prior):
-        return _on_real_line(argument, given)
+    if isinstance(given, Prior) or hasattr(given, "dist"):
+        return as_prior(given, argument)
     if not isinstance(given, Mapping):
         raise InputTypeError(f"`{argument}` must be dict(mean=, sd=) or {_KINDS}; got {given!r}.")
     for key in given:
@@ -71,21 +74,6 @@ def _single(argument: str, given: Any) -> Prior:
         raise InputError(f"In `{argument}`: {error}") from None
 
 
-def _on_real_line(argument: str, prior: Prior) -> Prior:
-    if not isinstance(prior, Normal | StudentT | Cauchy):
-        raise InputError(f"`{argument}` must be {_KINDS}; got {prior.distribution}.")
-    return prior
-
-
-def check_names(argument: str, given: GivenPrior, names: Sequence[str]) -> None:
-    for name in given if isinstance(given, dict) else ():
-        if name not in names:
-            raise InputError(
-                f"`{argument}` names {name!r}, which is not a coefficient.{suggestion(name, names)} "
-                f"The coefficients are {listing(names)}."
-            )
-
-
 def independent_prior(argument: str, prior: Prior, names: Sequence[str]) -> Floats:
     """Each coefficient's location, scale and degrees of freedom, (3, len(names))."""
     if isinstance(prior, Normal):
@@ -99,14 +87,3 @@ def independent_prior(argument: str, prior: Prior, names: Sequence[str]) -> Floa
                 f"{listing(names)} ({len(names)} in all)."
             )
     return np.array([np.broadcast_to(part, len(names)) for part in parts], dtype=float)
-
-
-def with_named(
-    argument: str, default: CoefficientPrior, given: Mapping[str, Prior], names: Sequence[str]
-) -> CoefficientPrior:
-    """Put the priors that name one of `names` in place of the default."""
-    which = [position for position, name in enumerate(names) if name in given]
-    if not which:
-        return default
-    parts = [independent_prior(f"{argument}[{names[j]!r}]", given[names[j]], [names[j]]) for j in which]
-    return default.overridden(np.array(which), CoefficientPrior.independent(*np.hstack(parts)))

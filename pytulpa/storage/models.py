@@ -140,7 +140,9 @@ def _with_priors(model: RegressionModel, stored: dict[str, Any]) -> RegressionMo
         log_det=read_number(part["log_det"]),
         from_data=read_array(part["from_data"], size, kinds="b"),
         yielded=tuple(map(read_count, part["yielded"])),
+        special=model.prior.special,
     )
+    require(((prior.df < 0) == (model.prior.df < 0)).all(), "its priors are not those of its call")
     require(all(place < size for place in prior.yielded), "its prior widens a coefficient that it lacks")
     require(np.isfinite(prior.root).all() and np.linalg.slogdet(prior.root)[0], "its prior is singular")
     terms = tuple(

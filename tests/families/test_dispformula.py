@@ -221,7 +221,7 @@ def test_a_statsmodels_alpha_gives_way():
         (dict(phi_prior=pt.prior_gamma(2, 1), disp_prior=dict(sd=1)), "names only slopes"),
         (dict(phi_prior=pt.prior_gamma(2, 1), disp_prior={"disp_(Intercept)": dict(sd=1)}), "only slopes"),
         (dict(dispformula="~ 0 + z", phi_prior=pt.prior_gamma(2, 1)), "has no intercept"),
-        (dict(disp_prior={"z": dict(sd=1)}), "names 'z', which is not a coefficient"),
+        (dict(disp_prior={"zz": dict(sd=1)}), "names 'zz', which is not a coefficient"),
         (dict(formula="count ~ x", family="nb2", disp_prior=FLAT), "dispersion of zero or infinity"),
         (dict(dispformula="~ I(x == max(x))", disp_prior=FLAT), "fitted exactly"),
         (dict(dispformula="~ I(x > quantile(x, 0.97))", disp_prior=FLAT), "fitted exactly"),

@@ -14,6 +14,7 @@ from pytulpa.errors import InputError, InputTypeError
 from pytulpa.priors import Unconstrained, as_prior, prior_from_dict, prior_to_dict
 from pytulpa.priors.base import PRIORS, BoundedPrior
 from pytulpa.priors.frechet import Frechet
+from pytulpa.priors.shrinkage import JointPrior
 
 
 def sd_of_gamma_precision(shape, rate):
@@ -26,6 +27,7 @@ EXAMPLES = [
     (priors.prior_normal(1, 3), stats.norm(1, 3)),
     (priors.prior_cauchy(-1, 2), stats.cauchy(-1, 2)),
     (priors.prior_student_t(4.5, 1, 0.5), stats.t(4.5, 1, 0.5)),
+    (priors.prior_laplace(1, 2), stats.laplace(1, 2)),
     (priors.prior_half_normal(2), stats.halfnorm(scale=2)),
     (priors.prior_half_cauchy(3), stats.halfcauchy(scale=3)),
     (priors.prior_exponential(4), stats.expon(scale=0.25)),
@@ -52,7 +54,9 @@ def derivative(function, x):
 
 
 def test_every_registered_prior_has_an_example():
-    assert {prior.distribution for prior, _ in EXAMPLES} == set(PRIORS)
+    assert {prior.distribution for prior, _ in EXAMPLES} == {
+        name for name, kind in PRIORS.items() if not issubclass(kind, JointPrior)
+    }
 
 
 @each_pair

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pytulpa.dispatch import generic
 from pytulpa.errors import InputError, InputTypeError, listing
 from pytulpa.fit_data import FitData, posterior_of
+from pytulpa.generics.comparison.narrowing import WIDTHS, narrowed_evidence
 from pytulpa.generics.comparison.rivals import for_each, require_same_data
 from pytulpa.generics.evidence import is_approximate
 from pytulpa.results import Layout, Result
@@ -67,6 +69,13 @@ class BayesFactor(Result):
         Of each model.
     default_priors : bool
         Whether either model has a prior that was taken from the data.
+    range : tuple of float, or None
+        The least and greatest Bayes factor as the default priors on slopes, in both models together, go from
+        a tenth of their width up to it. None if no slope has a default prior.
+    by_width : pandas.DataFrame, or None
+        The `log_bayes_factor` and its `mcse` at each of those widths.
+    inconclusive : bool
+        Whether that range spans 1.
     approximate : bool
         Whether either evidence is Laplace's approximation.
     calls, notes : tuple of str
@@ -80,6 +89,9 @@ class BayesFactor(Result):
     approximate: bool
     calls: tuple[str, str]
     notes: tuple[str, ...]
+    range: tuple[float, float] | None
+    by_width: pd.DataFrame | None
+    inconclusive: bool
 
     headline = "log_bayes_factor"
     default_digits = 3
@@ -89,14 +101,25 @@ class BayesFactor(Result):
         return [
             f"log Bayes factor  {self.log_bayes_factor:.{digits}f}{error}",
             f"  Above 0 favours a, below 0 favours b. p(y | a) / p(y | b) = {self.bayes_factor:.3g}",
+            *self._sensitivity(),
             *(f"  {name}: {call}" for name, call in zip("ab", self.calls, strict=True)),
             *(f"Note: {note}" for note in self.notes),
         ]
+
+    def _sensitivity(self) -> list[str]:
+        if self.range is None:
+            return []
+        span = "  With the slopes' default priors up to ten times narrower, it runs from {:.3g} to {:.3g}."
+        verdict = "  That spans 1, so the result is inconclusive: state the priors, as with prior_jzs()."
+        return [span.format(*self.range), *[verdict] * self.inconclusive]
 
 
 @generic
 def bayes_factor(a: Any, b: Any) -> BayesFactor:
     """The log of the evidence for `a` over that for `b`. R's tulpa has no counterpart.
+
+    Default priors are wide, which favours the smaller model. So where slopes have them, the result also has
+    the range over narrower ones. That reweights the draws, and fits a model again where they do not suffice.
 
     Parameters
     ----------
@@ -119,8 +142,10 @@ def bayes_factor(a: Any, b: Any) -> BayesFactor:
     fits = {"a": a, "b": b}
     (first, first_error), (second, second_error) = for_each(fits, evidence_of)
     require_same_data(fits)
+    table = _by_width(a, b)
+    logs = np.array([first - second] if table is None else table["log_bayes_factor"])
     with np.errstate(over="ignore"):
-        ratio = float(np.exp(first - second))
+        ratio, least, greatest = np.exp([first - second, logs.min(), logs.max()]).tolist()
     return BayesFactor(
         first - second,
         math.hypot(first_error, second_error),
@@ -130,4 +155,19 @@ def bayes_factor(a: Any, b: Any) -> BayesFactor:
         bool(approximated(fits)),
         (a.call, b.call),
         tuple(evidence_notes(fits)),
+        None if table is None else (least, greatest),
+        table,
+        bool(logs.min() < 0 < logs.max()),
     )
+
+
+def _by_width(a: FitData, b: FitData) -> pd.DataFrame | None:
+    found = narrowed_evidence(a), narrowed_evidence(b)
+    if all(each is None for each in found):
+        return None
+    (first, first_error), (second, second_error) = (
+        np.outer(evidence_of(fit), np.ones(len(WIDTHS))) if each is None else each
+        for fit, each in zip((a, b), found, strict=True)
+    )
+    columns = {"log_bayes_factor": first - second, "mcse": np.hypot(first_error, second_error)}
+    return pd.DataFrame(columns, pd.Index(WIDTHS, name="width"))

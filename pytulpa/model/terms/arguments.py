@@ -1,13 +1,14 @@
 """From `re_prior` and `sigma_re` to each term's prior."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from pytulpa.arrays import Floats, qr_root
-from pytulpa.errors import InputError, check_between, listing, suggestion
+from pytulpa.errors import InputError, InputTypeError, check_between, listing, suggestion
 from pytulpa.families.base import Predictor
 from pytulpa.formula.design import GroupTerm
 from pytulpa.linalg.geometry import Geometry, aliased_columns
@@ -39,41 +40,48 @@ def random_terms(
             argument = "re_prior" if re_prior is not None else "sigma_re"
             raise InputError(f"`{argument}` needs a random effect in the formula, such as (1 | g).")
         return ()
-    given, eta = _read_prior(re_prior, groups)
-    if given is not None and sigma_re is not None:
+    shared, by_label, eta = _read_prior(re_prior, groups)
+    if (shared is not None or by_label) and sigma_re is not None:
         raise InputError("`sigma_re` holds the SDs fixed and `re_prior` estimates them: pass only one.")
-    terms = []
+    terms, labels = [], []
     for group, held in zip(groups, _read_held(sigma_re, groups), strict=True):
         own = {k: predictor for k, predictor in enumerate(predictors) if predictor.part == group.part}
-        scale, from_data = next(iter(own.values())).scale, given is None and not held
+        scale, prefixes = next(iter(own.values())).scale, {k: each.prefix for k, each in own.items()}
+        label = group.label if len(own) > 1 else "".join([*prefixes.values(), group.label])
+        labels += (stems := [label if name == "(Intercept)" else f"{label}.{name}" for name in group.names])
+        given = [by_label.get(stem, shared) for stem in stems]
+        from_data = not any(given) and not held
         # A prior with bounds has them on the raw columns, where the sampler must then work.
-        free = from_data or (given is not None and given.support == (0, math.inf))
+        free = not held and all(prior.support == (0, math.inf) for prior in given if prior)
         basis = _centring_basis(group, weights) if free else None
         spreads, sizes = _spreads(group.matrix if basis is None else group.matrix @ basis, weights)
+        stated = spreads if from_data else _spreads(group.matrix, weights)[0]
+        defaults = (prior_half_cauchy(WIDTH * scale / sd) for sd in stated)
         terms.append(
             GroupedTerm(
                 factor=group.label,
                 levels=group.levels,
                 columns=group.names,
                 correlated=group.correlated,
-                priors=()
-                if held
-                else tuple(given or prior_half_cauchy(WIDTH * scale / sd) for sd in spreads),
+                priors=() if held else tuple(a or b for a, b in zip(given, defaults, strict=True)),
                 held=held,
                 from_data=from_data,
                 eta=eta,
                 guesses=tuple((scale / 2 / sizes).tolist()),
-                predictors={k: predictor.prefix for k, predictor in own.items()},
+                predictors=prefixes,
                 basis=basis,
                 standardised=from_data and basis is not None,
             )
         )
+    for key in by_label:
+        if key not in labels:
+            raise _unknown(key, labels)
     _check_size(terms)
     return tuple(terms)
 
 
 def _centring_basis(group: GroupTerm, weights: Floats) -> Floats | None:
-    """Take from each column those marginal to it. Without correlations or an intercept, its origin matters."""
+    """Take from each column those marginal to it. With `||` or no intercept, its origin matters."""
     if not (group.correlated and "(Intercept)" in group.names and len(group.names) > 1):
         return None
     basis, columns = np.eye(len(group.names)), Geometry.of(group.matrix, weights).columns
@@ -96,26 +104,51 @@ def _check_size(terms: Sequence[GroupedTerm]) -> None:
             )
 
 
-def _read_prior(re_prior: Any, groups: Sequence[GroupTerm]) -> tuple[Prior | None, float]:
+def _read_prior(re_prior: Any, groups: Sequence[GroupTerm]) -> tuple[Prior | None, dict[str, Prior], float]:
+    """Give the prior of the SDs that no key names, those that keys name, and LKJ's shape."""
     if re_prior is not None and not isinstance(re_prior, Mapping):
-        prior = as_prior(re_prior, "re_prior")
-        if prior.support[0] < 0:
-            raise InputError(
-                f"`re_prior` is a prior on SDs, so it must have no mass below zero; got {prior}. "
-                "Use prior_half_normal() or prior_half_cauchy()."
+        return _sd_prior("re_prior", re_prior), {}, 2.0
+    settings, by_label = {}, {}
+    for key, value in (re_prior or {}).items():
+        # A factor may itself be called eta, so the value decides.
+        if isinstance(value, Prior) or hasattr(value, "dist"):
+            label = re.sub(r"^sigma_re\[(.*)]$", r"\1", str(key))
+            by_label[label] = _sd_prior(f"re_prior[{key!r}]", value)
+        elif key in _KEYS:
+            settings[key] = value
+        elif any(group.label in str(key).split(".") for group in groups):
+            raise InputTypeError(
+                f"`re_prior[{key!r}]` must be a prior such as prior_half_normal(1); got {value!r}."
             )
-        return prior, 2.0
-    settings = re_prior or {}
-    for key in settings:
-        if key not in _KEYS:
-            fix = _ADVICE.get(key) or suggestion(key, _KEYS)
-            raise InputError(f"`re_prior` has no key {key!r}.{fix} Its keys are {listing(_KEYS)}.")
+        else:
+            raise _unknown(key, [])
     if "eta" in settings and not any(group.correlated and len(group.names) > 1 for group in groups):
         raise InputError("`eta` in `re_prior` shapes the prior of correlations, and this formula has none.")
-    eta = check_between("eta", settings.get("eta", 2.0), 0)
-    if "sigma_re_scale" not in settings:
-        return None, eta
-    return prior_half_cauchy(check_between("sigma_re_scale", settings["sigma_re_scale"], 0)), eta
+    shared = by_label.pop(".", None)
+    if "sigma_re_scale" in settings:
+        if shared is not None:
+            raise InputError("In `re_prior`, '.' and 'sigma_re_scale' are both for every other SD: keep one.")
+        shared = prior_half_cauchy(check_between("sigma_re_scale", settings["sigma_re_scale"], 0))
+    return shared, by_label, check_between("eta", settings.get("eta", 2.0), 0)
+
+
+def _unknown(key: str, labels: Sequence[str]) -> InputError:
+    known = [*labels, *_KEYS]
+    fix = _ADVICE.get(key) or suggestion(key, known)
+    return InputError(
+        f"`re_prior` has no key {key!r}.{fix} It takes a prior by each SD's label, and its keys include "
+        f"{listing(known, 20)}."
+    )
+
+
+def _sd_prior(argument: str, given: Any) -> Prior:
+    prior = as_prior(given, argument)
+    if prior.support[0] < 0:
+        raise InputError(
+            f"`{argument}` is a prior on SDs, so it must have no mass below zero; got {prior}. "
+            "Use prior_half_normal() or prior_half_cauchy()."
+        )
+    return prior
 
 
 def _read_held(sigma_re: Any, groups: Sequence[GroupTerm]) -> list[tuple[float, ...]]:

@@ -23,9 +23,11 @@ from pytulpa.samplers.smc.mover import Mover
 from pytulpa.samplers.smc.population import Population, Unvouched
 from pytulpa.samplers.smc.record import Record, Statistic
 from pytulpa.samplers.smc.split_bridge import run_split
+from pytulpa.samplers.smc.swept_bridge import run_swept
 from pytulpa.samplers.smc.tempering import leave_reference, temper
 from pytulpa.samplers.smc.trajectories import record_by_trajectories
 from pytulpa.samplers.split_frame import SplitFrame
+from pytulpa.samplers.swept import SweptTarget
 from pytulpa.samplers.target import Target
 from pytulpa.threads import thread_pool
 
@@ -54,7 +56,9 @@ def run_smc(
         for usual in bounds:
             size *= growth
             try:
-                if isinstance(target.frame(stops[0]), SplitFrame):
+                if isinstance(target, SweptTarget):
+                    run = SmcRun(*run_swept(rng, target, stops, size, usual, control, request, progress))
+                elif isinstance(target.frame(stops[0]), SplitFrame):
                     run = SmcRun(*run_split(rng, target, stops, size, usual, control, request, progress))
                 else:
                     run = _Attempt(target, stops, control, progress).run(

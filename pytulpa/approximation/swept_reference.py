@@ -1,0 +1,178 @@
+"""The quadratic that stands in for the likelihood of the scores that have special priors."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from pytulpa.approximation.frames import Frames
+from pytulpa.approximation.joint import Joint
+from pytulpa.arrays import Floats, Ints, qr_root
+from pytulpa.errors import SamplerError
+from pytulpa.families.dispersion import Held
+from pytulpa.imports import scipy
+from pytulpa.likelihood.tiles import Likelihood
+from pytulpa.priors.coefficients import NORMAL, CoefficientPrior
+from pytulpa.priors.real import LOG_ROOT_TWO_PI
+from pytulpa.priors.special import ScaleMixture, Special
+from pytulpa.samplers.shape import Shape
+from pytulpa.samplers.smc.swept_bridge import pilot
+from pytulpa.samplers.swept import Quadratic, Rest, SweptReference
+
+_MOST_REFITS = 4
+_FLAT = 1e-10  # a share of the posterior's curvature that is rounding
+
+FramesOf = Callable[[Joint], Frames]
+
+
+def swept_reference(
+    joint: Joint, special: Sequence[Special], temperature: float, frames_of: FramesOf
+) -> SweptReference:
+    """`joint` has standard normals in place of the `special` priors.
+
+    The quadratic is fitted under normal priors that put the scores where rough draws under the true ones lie.
+    """
+    mixtures = all(isinstance(each, ScaleMixture) for each in special)
+    if joint.least_squares and mixtures and not joint.latent.terms and (joint.prior.df == NORMAL).all():
+        return _exact(joint, special, temperature)
+    which = np.concatenate([each.which for each in special])
+    frames, location, variance = frames_of(joint), np.zeros(len(which)), np.ones(len(which))
+    for _ in range(_MOST_REFITS):
+        theta, directions, precision = _normal_fit(frames, joint, which, temperature)
+        scores = joint.prior.scores(theta[: joint.size])[which]
+        quadratic = _quadratic(special, scores, precision, location, variance)
+        draws = pilot(quadratic, float(noise_at(joint, theta[None])[0]))
+        draws = np.clip(draws.T, *np.quantile(draws, [0.05, 0.95], axis=1))  # the tails may be Cauchy's
+        mean, sd = draws.mean(axis=0), np.maximum(draws.std(axis=0), 1e-100)
+        if (
+            np.mean(((mean - scores) / sd) ** 2 + np.log(np.linalg.inv(precision).diagonal() / sd**2) ** 2)
+            < 1
+        ):
+            break
+        variance = 1 / np.maximum(sd**-2 - quadratic.gram.diagonal(), 1 / (mean**2 + sd**2))
+        location = mean + variance * (quadratic.gram @ mean - quadratic.linear)
+        frames = frames_of(
+            joint.replace(prior=_with_normals(joint.prior, which, location, np.sqrt(variance)))
+        )
+    centre = theta + (mean - scores) @ directions
+    return SweptReference(
+        quadratic, directions, centre, _rest(joint, which, centre, directions, temperature, frames_of)
+    )
+
+
+def noise_at(joint: Joint, theta: Floats) -> Floats:
+    ones = np.ones(len(theta))
+    return np.sqrt(joint.aux(theta)[:, 0]) * ones if joint.least_squares else ones
+
+
+def _exact(joint: Joint, special: Sequence[Special], temperature: float) -> SweptReference:
+    """For a normal response the quadratic is the likelihood, and every coefficient is swept."""
+    likelihood, taken = joint.likelihood, np.concatenate([each.which for each in special])
+    others = np.setdiff1d(np.arange(joint.size), taken)
+    directions = np.linalg.inv(joint.prior.root).T[np.append(taken, others)]
+    origin = joint.prior.from_scores(np.zeros(joint.size))
+    residuals = likelihood.rows.y - likelihood.predictor.evaluate(origin[None])[0, 0]
+    columns = np.column_stack([likelihood.predictor.matrices[0] @ directions.T, residuals])
+    root = qr_root(columns * np.sqrt(temperature * likelihood.rows.weights)[:, None])
+    return SweptReference(
+        Quadratic(
+            (*special, *([ScaleMixture(others, "")] if len(others) else [])),
+            root[:, :-1],
+            root[:, -1],
+            joint.auxiliary,
+            temperature * float(likelihood.source.rows.weights.sum()),
+            temperature * float(likelihood.source.constant(np.ones((1, 1)))[0]),
+        ),
+        directions,
+        origin,
+    )
+
+
+def _with_normals(prior: CoefficientPrior, which: Ints, location: Floats, sd: Floats) -> CoefficientPrior:
+    root, shift = prior.root.copy(), prior.shift.copy()
+    root[which], shift[which] = root[which] / sd[:, None], (shift[which] + location) / sd
+    return dataclasses.replace(prior, root=root, shift=shift, log_det=prior.log_det - float(np.log(sd).sum()))
+
+
+def _normal_fit(
+    frames: Frames, like: Joint, which: Ints, temperature: float
+) -> tuple[Floats, Floats, Floats]:
+    """Give the mean, the latent values' regression on some scores of `like`, and those scores' precision."""
+    rows = np.pad(like.prior.root[which], ((0, 0), (0, like.n_latent - like.size)))
+    if (like.smooth or like.latent.terms) and (modes := frames.hyper_modes(temperature)):
+        joint, fit = modes[0].joint, modes[0].fit
+        terms = joint.latent.precision(fit.theta[:, joint.own.stop :])[0] if joint.latent.terms else None
+        fixed = joint.prior.precision(fit.theta[:, : joint.size], majorised=True).T
+        factor = joint.algebra.factorise(joint.algebra.add_prior(fit.information.T.copy(), fixed, terms))
+        theta, across = fit.theta[0], factor.colour(factor.pull_back(rows.T.copy()))
+    elif not like.latent.terms:
+        shape = frames.modes(temperature)[0].shape
+        root = shape.root[:, : like.n_latent]
+        theta, across = shape.mean, root.T @ (root @ rows.T)
+    else:
+        raise SamplerError(
+            "No start for the search gave the data a positive density. Check the family's link."
+        )
+    precision = np.linalg.inv(rows @ across)
+    return theta, np.pad(precision @ across.T, ((0, 0), (0, like.dim - like.n_latent))), precision
+
+
+def _quadratic(
+    special: Sequence[Special], mean: Floats, precision: Floats, location: Floats, variance: Floats
+) -> Quadratic:
+    """Divide a normal fit by its priors. Where that leaves no curvature the quadratic is flat."""
+    sizes = np.sqrt(precision.diagonal())
+    values, vectors = np.linalg.eigh((precision - np.diag(1 / variance)) / sizes / sizes[:, None])
+    roots, vectors = np.sqrt(values[values > _FLAT]), vectors[:, values > _FLAT].T
+    root = roots[:, None] * vectors * sizes
+    aim = root @ mean + vectors @ ((mean - location) / variance / sizes) / roots
+    return Quadratic(tuple(special), root, aim, Held(1.0))
+
+
+def _rest(
+    joint: Joint, which: Ints, centre: Floats, directions: Floats, temperature: float, frames_of: FramesOf
+) -> Rest:
+    """The frame of the model whose scores are held at the `centre`'s."""
+    size, prior, likelihood = joint.size, joint.prior, joint.likelihood
+    predictor, fixed, bases = likelihood.predictor, centre[:size], []
+    for span in predictor.spans:
+        rows = prior.root[which, span]
+        rows = rows[rows.any(axis=1)]
+        bases.append(np.linalg.qr(rows.T, mode="complete").Q[:, len(rows) :].T)
+    free, others = scipy.linalg.block_diag(*bases), np.setdiff1d(np.arange(size), which)
+    offsets = predictor.with_effects((), 0).evaluate(fixed[None])[:, 0]
+    matrices = tuple(matrix @ basis.T for matrix, basis in zip(predictor.matrices, bases, strict=True))
+    root, start = prior.root[others] @ free.T, np.append(np.zeros(len(free)), joint.start[size:])
+    start[joint.own.start - len(which) : joint.own.stop - len(which)] = centre[joint.own]
+    given = joint.replace(
+        likelihood=Likelihood(
+            likelihood.family,
+            dataclasses.replace(predictor, matrices=matrices, offsets=tuple(offsets)),
+            likelihood.rows,
+            likelihood.source,
+        ),
+        prior=CoefficientPrior(
+            root, -prior.scores(fixed)[others], prior.df[others], 0.0, prior.from_data[others]
+        ),
+        basis=Shape.standard(len(free)),
+        start=start,
+        _algebra=[],
+    )
+    origin = np.append(fixed, np.zeros(joint.dim - size)) - prior.scores(fixed)[which] @ directions
+    constant = np.linalg.slogdet(np.vstack([directions[:, :size], free]))[1] + len(which) * LOG_ROOT_TWO_PI
+
+    def lift(own: Floats) -> Floats:
+        return np.hstack([own[:, : len(free)] @ free, own[:, len(free) :]]) + origin
+
+    def scores(theta: Floats) -> Floats:
+        return theta[:, :size] @ prior.root[which].T - prior.shift[which]
+
+    def log_prior(theta: Floats) -> Floats:
+        return joint.log_prior(theta) + np.square(scores(theta)).sum(axis=1) / 2 + constant
+
+    def gradient(theta: Floats) -> Floats:
+        return joint.latent_gradient(theta, temperature) @ directions[:, : joint.n_latent].T + scores(theta)
+
+    frame = frames_of(given).at(temperature) if given.dim else None
+    return Rest(frame, given.dim, lift, log_prior, gradient, functools.partial(noise_at, joint))

@@ -1,0 +1,203 @@
+"""Particles of a `SweptTarget`, on the way from its reference or its priors to the true posterior."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pytulpa.arrays import Bools, Floats, Ints
+from pytulpa.samplers.kernels.accept import accept
+from pytulpa.samplers.kernels.sweep import Move, Scores, Sweeper
+from pytulpa.samplers.swept import SweptReference, SweptTarget
+
+_LOOSE_SHARES = {True: 0.15, False: 0.5}  # of moves that heed the quadratic less, by whether it is trusted
+_LEAST_HEED = 0.02
+_FAITHFUL, _LEAPFROGS = 0.85, 6  # below this acceptance of the quadratic's proposals, trajectories are added
+_MOST_GROUPS, _MOST_WALKED = 16, 8
+_PROBES, _STRETCHES = 100, (1.5, 3.0, 8.0)
+_ALIVE, _HIDDEN = -8.0, 2.0  # nats: a fall that leaves mass, and an error in it that hides that mass
+
+
+@dataclass(eq=False)
+class _Whole:
+    """What goes with the scores. Rows are particles."""
+
+    z: Floats
+    base: Floats  # theta where the scores are zero
+    log_frame: Floats  # the frame's log Jacobian, less the log of its reference
+    log_lik: Floats
+    true: Floats  # the log of the target over the scores' priors and the frame's reference
+    height: Floats  # the quadratic's, which stands in for that
+
+    def take(self, which: Ints) -> "_Whole":
+        return _Whole(*(values[which] for values in vars(self).values()))
+
+    def put(self, where: Bools, other: "_Whole") -> None:
+        for own, new in zip(vars(self).values(), vars(other).values(), strict=True):
+            own[where] = new[where]
+
+
+class OnTarget:
+    """The quadratic's moves become proposals, and the other parameters move in their frame.
+
+    At power zero the scores follow their priors, times the quadratic if that is `trusted`.
+    """
+
+    kernel = "gibbs proposals"
+
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        target: SweptTarget,
+        temperature: float,
+        reference: SweptReference,
+        sweeper: Sweeper,
+        state: Scores,
+        trusted: bool = True,
+    ) -> None:
+        assert reference.rest is not None
+        self._rng, self._target, self._temperature, self._sweeper = rng, target, temperature, sweeper
+        self._rest, self._directions, self._trusted = reference.rest, reference.directions, trusted
+        self._mixture = self._rest.frame and self._rest.frame.reference(self._rest.dim)
+        self._groups, self._stride, self._step = 1, 1.0, 0.5 * sweeper.size**-0.25
+        self.state, self._whole = state, self._evaluate(state, *self._place(self._fresh(len(state.noise))))
+        # The shared scales' priors follow the true noise from here on.
+        noise = self._rest.noise(self._whole.base)
+        self.log_weights = sweeper.log_shared(state, noise) - sweeper.log_shared(state, state.noise)
+        state.noise = noise
+
+    def _fresh(self, count: int) -> Floats:
+        return self._mixture.sample(self._rng, 2 * count)[::2] if self._mixture else np.empty((count, 0))
+
+    def _log_reference(self, z: Floats) -> Floats:
+        return self._mixture.log_density(z) if self._mixture else np.zeros(len(z))
+
+    def _place(self, z: Floats) -> tuple[Floats, Floats, Floats]:
+        own, log_det = self._rest.frame.forward(z) if self._rest.frame else (z, np.zeros(len(z)))
+        return z, self._rest.lift(own), log_det - self._log_reference(z)
+
+    def _evaluate(self, state: Scores, z: Floats, base: Floats, log_frame: Floats) -> _Whole:
+        theta = base + state.values.T @ self._directions
+        log_lik = self._target.log_lik(theta)
+        true = self._rest.log_prior(theta) + self._temperature * log_lik + log_frame
+        true[~np.isfinite(true)] = -np.inf
+        return _Whole(z, base, log_frame, log_lik, true, self._sweeper.height(state))
+
+    def hides_mass(self) -> bool:
+        """Whether the likelihood holds up, away from zero or the centre, where the quadratic falls."""
+        state, old = self.state.take(np.arange(_PROBES)), self._whole.take(np.arange(_PROBES))
+        values = state.values
+        for centre in (0.0, np.median(values, axis=1, keepdims=True)):
+            for stretch in _STRETCHES:
+                state.values = centre + stretch * (values - centre)
+                new = self._evaluate(state, old.z, old.base, old.log_frame)
+                fall = new.true - old.true
+                hidden = (fall > _ALIVE) & (fall - (new.height - old.height) > _HIDDEN)
+                if (hidden & np.isfinite(old.true)).mean() > 0.05:
+                    return True
+        return False
+
+    def pending(self) -> Floats:
+        return self._whole.true - self._whole.height if self._trusted else self._whole.true
+
+    def resample(self, parents: Ints) -> None:
+        self.state, self._whole = self.state.take(parents), self._whole.take(parents)
+
+    def slow(self) -> Floats:
+        return np.vstack([self.pending(), self._whole.log_lik, self.state.shared[:1]])
+
+    def points(self, temperature: float) -> tuple[Floats, Floats]:
+        return self._whole.base + self.state.values.T @ self._directions, self._whole.log_lik.copy()
+
+    def move(self, power: float) -> float:
+        sweeper = self._sweeper
+        sweeper.tune(self.state)
+        rate = float(np.mean([self._move_scores(moves, power) for moves in sweeper.moves(self._groups)]))
+        if len(sweeper.normal) and (rate < _FAITHFUL or self._groups > 1):
+            self._leap(power)
+        if len(self.state.shared) and not self._trusted:
+            self._decide(
+                *sweeper.stretched(self.state, 0.4 * self._rng.standard_normal(len(self._whole.z))), power
+            )
+        if rate < 0.25 or rate > 0.6:
+            wanted = 2 * self._groups if rate < 0.25 else self._groups // 2
+            self._groups = min(max(wanted, 1), _MOST_GROUPS, sweeper.size)
+        sweeper.rescale(self.state)
+        if self._mixture:
+            self._move_rest(power)
+        return rate
+
+    def _heed(self, power: float) -> tuple[Floats, Bools]:
+        """Each particle's power on the quadratic, and where it is not lowered to reach the tails."""
+        usual = self._rng.random(count := len(self._whole.z)) > _LOOSE_SHARES[self._trusted]
+        return np.where(usual, 1, _LEAST_HEED ** self._rng.random(count)) * max(power, self._trusted), usual
+
+    def _decide(
+        self, state: Scores, gain: Floats, power: float, heed: Floats | float = 0.0, new: _Whole | None = None
+    ) -> Bools:
+        """On proposals that, but for `gain`, are reversible under the priors times the quadratic to `heed`."""
+        old = self._whole
+        new = new or self._evaluate(state, old.z, old.base, old.log_frame)
+        gain = (
+            gain
+            + power * (new.true - old.true)
+            + (self._trusted * (1 - power) - heed) * (new.height - old.height)
+        )
+        taken = accept(self._rng, gain)
+        self.state.put(taken, state)
+        old.put(taken, new)
+        return taken
+
+    def _move_scores(self, moves: list[Move], power: float) -> float:
+        heed, usual = self._heed(power)
+        taken = self._decide(self._sweeper.proposed(self.state, moves, heed), 0 * heed, power, heed)
+        return float(taken[usual].mean())
+
+    def _force(self, values: Floats, power: float) -> Floats:
+        """The gradient in the scores, without their priors."""
+        force, quadratic = (
+            self._rest.gradient(self._whole.base + values.T @ self._directions).T,
+            self._sweeper.quadratic,
+        )
+        if self._trusted and power < 1:
+            return power * force + (1 - power) * (quadratic.linear[:, None] - quadratic.gram @ values)
+        return power * force
+
+    def _leap(self, power: float) -> None:
+        """A Hamiltonian trajectory of the scores given their scales, where the quadratic guides poorly."""
+        rng, base = self._rng, self._whole.base
+        state, (heed, usual) = self.state.take(np.arange(len(base))), self._heed(power)
+        values, (precision, variance) = state.values, self._sweeper.precisions(state, heed)
+        steps = self._step * rng.uniform(0.5, 1.5, len(base)) * np.sqrt(variance)
+
+        def kick() -> Floats:
+            return steps * (self._force(values, power) - precision * values)
+
+        momentum = rng.standard_normal(values.shape)
+        energy = (momentum**2 + precision * values**2).sum(axis=0)
+        momentum += kick() / 2
+        for remaining in reversed(range(_LEAPFROGS)):
+            values += steps * momentum
+            momentum += kick() * (1 if remaining else 0.5)
+        taken = self._decide(state, (energy - (momentum**2 + precision * values**2).sum(axis=0)) / 2, power)
+        self._step *= math.exp(1.5 * (taken[usual].mean() - 0.75))
+
+    def _move_rest(self, power: float) -> None:
+        """Independent draws, and local steps: a random walk in few dimensions, or else Crank-Nicolson's."""
+        rng, old, count = self._rng, self._whole.z, len(self._whole.z)
+        local, noise = rng.random(count) < (0.8 if self._stride < 1 else 0.5), rng.standard_normal(old.shape)
+        if old.shape[1] <= _MOST_WALKED:
+            z, pull = old + self._stride * 4 ** rng.random((count, 1)) / math.sqrt(old.shape[1]) * noise, 0.0
+        else:
+            stride = self._stride * rng.uniform(0.5, 1, (count, 1))
+            z, pull = np.sqrt(1 - stride**2) * old + stride * noise, 0.5
+        z[~local] = self._fresh(int((~local).sum()))
+        state = self.state.take(np.arange(count))
+        new = self._evaluate(state, *self._place(z))
+        state.noise = self._rest.noise(new.base)
+        gain = self._sweeper.log_shared(state, state.noise) - self._sweeper.log_shared(
+            state, self.state.noise
+        )
+        after, before = (self._log_reference(each) + pull * np.vecdot(each, each) for each in (z, old))
+        taken = self._decide(state, gain + local * (after - before), power, new=new)
+        self._stride = min(self._stride * math.exp(2 * (taken[local].mean() - 0.35)), 1.0)
