@@ -149,7 +149,7 @@ def test_truncation_matches_quadrature_in_evidence_and_wbic(family, formula):
     assert_matches(fit, exact_answer(*default_priors(family, y), log_lik, 12), moments=False, slack=3e-3)
 
 
-@pytest.mark.parametrize("spread", [1.0, 0.01])
+@pytest.mark.parametrize("spread", [1.0, 0.01, 0.0])
 def test_known_errors_match_quadrature_even_where_studies_agree_by_chance(spread):
     y, errors = small("gaussian")[0] * spread, np.linspace(0.1, 0.5, 12)
     fit = pt.tulpa("y | se(s, sigma = TRUE) ~ 1", dict(y=y, s=errors), control=dict(seed=1, wbic=True))

@@ -8,14 +8,13 @@ import numpy as np
 from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError
 from pytulpa.families.base import Auxiliary, Predictor, Rows
-from pytulpa.families.dispersion import Estimated, Held
+from pytulpa.families.dispersion import Held
 from pytulpa.families.reading import response_of
 from pytulpa.families.scales import average
 from pytulpa.families.special import LOG_2PI
 from pytulpa.families.sums import log_sum
 from pytulpa.families.wrappers.precision_weighted import PrecisionWeighted
 from pytulpa.formula.design import Design
-from pytulpa.priors import prior_half_cauchy
 from pytulpa.priors.base import Prior
 
 
@@ -67,13 +66,9 @@ class KnownErrorsAndNoise(KnownErrors):
         return max(self.inner.phi_unit(rows.with_columns(precision=None)), _typical_error(rows))
 
     def auxiliary(self, rows: Rows, phi: float | None, phi_prior: Prior | None) -> Auxiliary:
-        own, unit = (
-            self.inner.auxiliary(rows.with_columns(precision=None), phi, phi_prior),
-            self.phi_unit(rows),
-        )
-        if isinstance(own, Estimated) and phi_prior is None:
-            return replace(own, prior=prior_half_cauchy(unit), guess=unit)
-        return own
+        """The family's own, for two values whose SD is the unit. The estimates themselves may be equal."""
+        pair = Rows(np.array([0, math.sqrt(2) * self.phi_unit(rows)]), np.ones(2))
+        return self.inner.auxiliary(pair, phi, phi_prior)
 
     def survives_phi(self, rows: Rows) -> tuple[Bools, Bools]:
         return self.inner.survives_phi(rows)[0], np.ones(len(rows.y), bool)
