@@ -73,7 +73,9 @@ def tulpa(
     Parameters
     ----------
     formula : str
-        In R's grammar, with lme4's ``(1 | g)`` for random effects. It is never run as Python.
+        In R's grammar, with lme4's ``(1 | g)`` for random effects. It is never run as Python. The
+        response may be ``Surv(time, event)``, or be followed by ``|`` and any of ``cens()``, ``trunc()``,
+        ``se()``, ``trials()`` and ``weights()``, joined by ``+``.
     data : table
         A pandas, polars or Arrow table, or a dict of columns. It is copied, never changed.
     family : str or statsmodels family
@@ -98,7 +100,7 @@ def tulpa(
     re_prior, sigma_re : optional
         The prior on random-effect SDs, or a dict of priors by their labels; or values at which to hold them.
     ziformula : str, optional
-        The zero-inflation predictor, as ``"~ x"``.
+        The predictor of extra zeros, as ``"~ x"``: for counts, amounts above zero and the beta family.
     dispformula : str, optional
         A predictor for the log of `phi`, or of the SD for the gaussian and lognormal families.
     spatial, temporal, spatiotemporal : optional
