@@ -12,6 +12,8 @@ import scipy
 from pytulpa.arrays import Bools, Ints
 
 _NEIGHBOURS_A_PIVOT = 3  # a round with fewer pivots than a third of their degree is as good as dense
+_NARROW = 40  # the most neighbours that a few chains and their hubs give
+_HUB = 4  # times the usual degree. Such an unknown, as a season is among times, would join all its neighbours
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +31,14 @@ def eliminate(first: Ints, second: Ints, priority: Ints) -> list[Round]:
     shuffle = np.random.default_rng(0).permutation(count) if len(tail) else np.arange(count)
     while left.any():
         degree = np.bincount(tail, minlength=count)
-        chosen = _independent_set(tail, head, left, np.argsort(np.lexsort((shuffle, degree, priority))))
-        if _NEIGHBOURS_A_PIVOT * chosen.sum() < degree[chosen].mean():
+        modest = left & (degree <= _HUB * (np.median(degree[left]) + 2))
+        chosen = _independent_set(tail, head, modest, np.argsort(np.lexsort((shuffle, degree, priority))))
+        usual = degree[chosen].mean()
+        # Each unknown left to the dense part costs a pass over all the entries so far.
+        end_of_chain = (
+            chosen.sum() > 1 and usual < _NARROW and 4 * usual**2 < sum(len(r.rows) for r in rounds)
+        )
+        if _NEIGHBOURS_A_PIVOT * chosen.sum() < usual and not end_of_chain:
             break
         out, kept = chosen[tail], ~(chosen[tail] | chosen[head])
         rounds.append(Round(np.flatnonzero(chosen), tail[out], head[out]))
@@ -59,11 +67,10 @@ def _independent_set(tail: Ints, head: Ints, left: Bools, rank: Ints) -> Bools:
     """Luby's algorithm: take each unknown that outranks its neighbours, strike those out, and repeat."""
     chosen, open_ = np.zeros(len(left), bool), left.copy()
     while open_.any():
-        winners = open_.copy()
+        live = open_[tail] & open_[head]
+        tail, head, winners = tail[live], head[live], open_.copy()
         winners[tail[rank[head] < rank[tail]]] = False
         chosen |= winners
         open_ &= ~winners
         open_[head[winners[tail]]] = False
-        live = open_[tail] & open_[head]
-        tail, head = tail[live], head[live]
     return chosen
