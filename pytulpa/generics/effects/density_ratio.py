@@ -43,7 +43,7 @@ def savage_dickey(
     if (own.prior.df < FLAT).any():
         raise NoBayesFactor(f"a shrinkage, bounded or JZS prior has no plain density there. {_INSTEAD}")
     if not set(names) <= set(own.names[: own.n_fixed]) & set(fit.fixed_names):
-        raise NoBayesFactor(f"it must name only coefficients. {_INSTEAD}")
+        raise NoBayesFactor(f"it must name only coefficients, a dispersion's intercept aside. {_INSTEAD}")
     columns = [fit.model.names.index(name) for name in names]
     slopes, constant = _linear(difference, fit.inference.sample[:, columns])
     weights, prior_weights = np.zeros(fit.n_fixed), np.zeros(own.n_fixed)

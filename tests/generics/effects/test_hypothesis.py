@@ -120,3 +120,17 @@ def test_a_bayes_factor_among_many_random_effects():
     assert np.log(row["bayes_factor"]) == pytest.approx(
         float(direct), abs=4 * np.hypot(row["mcse"], direct.mcse)
     )
+
+
+def test_a_shrinkage_prior_gives_no_bayes_factor():
+    fit = pt.tulpa("real ~ x + z", table(), beta_prior=pt.prior_laplace(), control=dict(seed=1))
+    with pytest.warns(pt.TulpaWarning, match="shrinkage"):
+        assert np.isnan(fit.hypothesis("z = 0")["bayes_factor"][0])
+
+
+def test_a_custom_model():
+    fit = pt.tulpa_smc_fit(
+        lambda p: -((p["a"][:, None] - [1, 2]) ** 2) / 2, {"a": pt.prior_normal()}, control=dict(seed=1)
+    )
+    assert fit.hypothesis("a > 0")["probability"][0] == (fit.draws["a"] > 0).mean()
+    assert pt.model_table(fit).table.loc["a", "model1"] == f"{fit.coef()['a']:.3f}"
