@@ -82,7 +82,15 @@ from pytulpa.generics.export import (
     posterior_sample,
     to_arviz,
 )
-from pytulpa.generics.fields import field_effects, smooth_effects, temporal, temporal_corr, tvc
+from pytulpa.generics.fields import (
+    field_effects,
+    smooth_effects,
+    spatial_range,
+    svc,
+    temporal,
+    temporal_corr,
+    tvc,
+)
 from pytulpa.generics.groups import VarCorr, fixef, ranef
 from pytulpa.generics.information import PriorInfoPath, prior_info, prior_info_path
 from pytulpa.generics.model_table import ModelTable, model_table
@@ -277,10 +285,12 @@ __all__ = [
     "spatial_bym2",
     "spatial_car",
     "spatial_gp",
+    "spatial_range",
     "spatial_spde",
     "spatial_svc",
     "spatiotemporal",
     "summary",
+    "svc",
     "temporal",
     "temporal_ar1",
     "temporal_corr",

@@ -123,6 +123,8 @@ class Fit(FitData):
     temporal = fields.temporal
     temporal_corr = fields.temporal_corr
     tvc = fields.tvc
+    svc = fields.svc
+    spatial_range = fields.spatial_range
 
     prior_info = information.prior_info
     prior_info_path = information.prior_info_path

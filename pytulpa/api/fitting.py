@@ -13,6 +13,7 @@ from pytulpa.inference.tall import infer_if_tall
 from pytulpa.memory import within_memory
 from pytulpa.model.base import Model
 from pytulpa.model.build import build_model
+from pytulpa.model.fields.spatial.suiting import with_suited_bases
 from pytulpa.model.integrability import require_proper_posterior
 from pytulpa.model.overruling import warn_if_overruled
 from pytulpa.model.regression import RegressionModel
@@ -144,6 +145,7 @@ def fit_model(model: Model, mode: str, control: Control) -> Fit:
     if getattr(control, "wbic", False) and model.why_no_likelihood:
         raise InputError(f"`control` has wbic=True. {model.why_no_likelihood}")
     require_proper_posterior(model)
+    model = with_suited_bases(model)
     inference: Inference
     swept = isinstance(model, RegressionModel) and model.prior.special
     if isinstance(control, SmcControl) and not swept and (tall := infer_if_tall(model, control)):

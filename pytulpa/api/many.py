@@ -18,6 +18,7 @@ from pytulpa.inference.base import Inference
 from pytulpa.inference.selection import read_mode
 from pytulpa.model.base import Model
 from pytulpa.model.build import build_model
+from pytulpa.model.fields.spatial.suiting import with_suited_bases
 from pytulpa.model.spec import ModelSpec
 from pytulpa.samplers.control import Control
 
@@ -76,7 +77,8 @@ def tulpa_many(
     for name, call in calls.items():
         try:
             # The fits share one copy of the table.
-            models[name] = model = dataclasses.replace(build_model(ModelSpec(**call), frame), data=frame)
+            model = with_suited_bases(build_model(ModelSpec(**call), frame))
+            models[name] = model = dataclasses.replace(model, data=frame)
             jobs[name] = functools.partial(_infer, portable(model), modes[name], controls[name])
         except TulpaError as error:
             failures[name] = error

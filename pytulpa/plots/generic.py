@@ -21,6 +21,7 @@ from pytulpa.plots import (
     effects,
     fields,
     forest,
+    maps,
     parameters,
     predictions,
     residuals,
@@ -37,6 +38,7 @@ _TYPES: dict[str, Callable[..., Any]] = {
     "survival": survival.curves,
     "ranef": forest.random_effects,
     "smooth": fields.smooths,
+    "spatial": maps.maps,
     "temporal": fields.series,
     "trace": sampling.traces,
     "tempering": sampling.tempering,
@@ -53,8 +55,9 @@ def plot(x: Any, type: str = "density", term: Any = None, *, ax: Any = None, **o
         A result has one picture, and takes `ax` alone.
     type : str
         "density", "intervals", "pairs", "prior", "predictions", "ranef", "trace" or "tempering"; "smooth",
-        for each ``s()`` with its partial residuals; "temporal", for the mean response over time; or
-        "survival", for the rows' average curve over their Kaplan-Meier estimate.
+        for each ``s()`` with its partial residuals; "temporal", for the mean response over time;
+        "spatial", for a map of a field; or "survival", for the rows' average curve over their Kaplan-Meier
+        estimate.
     term : str or sequence of str, optional
         Parameters, by name or by its start. For "predictions", columns of the data; for "ranef", groups;
         for "smooth" and "temporal", single terms, as in `smooth_effects` and `temporal`, or "all".
@@ -69,6 +72,8 @@ def plot(x: Any, type: str = "density", term: Any = None, *, ax: Any = None, **o
         For "predictions" and "temporal": other columns' values, in place of their median or commonest level.
     ahead : int, optional
         For "temporal": the steps to forecast.
+    geometry, id, coords : optional
+        For "spatial", with areas: a GeoDataFrame and its column of labels; or two columns of the data.
     points : bool, optional
         For "predictions": whether to draw the data. By default yes, unless there is an offset.
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -86,6 +87,11 @@ class Derived(Field):
 
     def sample(self, rng: np.random.Generator, values: Floats) -> Floats:
         return self.inner.sample(rng, values)
+
+
+def innermost(field: Field) -> Any:
+    """The field that all the others were made from."""
+    return innermost(field.inner) if isinstance(field, Derived) else field
 
 
 @dataclass(frozen=True, eq=False)

@@ -83,7 +83,9 @@ class ProcessSpec(FieldSpec):
         if approx == "hsgp":
             served = self.ranges[number] if self.ranges else first_guess(sites)
             basis = basis_for(sites, kernel, served, self.m, self.c)
-            return Hilbert(sites, kernel, hypers, *basis, served, None if self.m and self.c else self, centred)
+            return Hilbert(
+                sites, kernel, hypers, *basis, served, None if self.m and self.c else self, centred
+            )
         most = MOST_EXACT if approx == "exact" and not markov else MOST_TIMES if dims == 1 else MOST_SITES
         if count > most:
             other = "nngp" if approx == "exact" else "hsgp"

@@ -8,15 +8,16 @@ import numpy as np
 from pytulpa.model.base import Model
 from pytulpa.model.build import build_model
 from pytulpa.model.fields.arguments import read_specs
-from pytulpa.model.fields.combined import Derived
+from pytulpa.model.fields.combined import innermost
 from pytulpa.model.fields.spatial.process import Hilbert
 from pytulpa.model.fields.spatial.process_spec import ProcessSpec
 from pytulpa.model.regression import RegressionModel
+from pytulpa.threads import thread_pool
 
 M = TypeVar("M", bound=Model)
 
 _MOST_ROUNDS = 8
-# In the log lengthscale: how far below its mode a basis must serve, at most; and how much more a new one does.
+# In the log lengthscale: the most that a basis must serve below the mode, and what a new one has to spare.
 _MOST_REACH, _SPARE = 0.4, 0.12
 
 
@@ -43,17 +44,14 @@ def _wanted(model: RegressionModel) -> dict[Any, list[tuple[float, float]]]:
     """For each spec, the lengthscales that its bases are to serve; or nothing if all of them do."""
     bases, wanted, suited = [], dict[Any, list[tuple[float, float]]](), True
     for term, span in zip(model.fields.terms, model.fields.hyper_spans, strict=True):
-        field = term.field
-        while isinstance(field, Derived):
-            field = field.inner
-        if isinstance(field, Hilbert) and field.grown_by is not None:
-            bases.append((term, slice(span.start - model.fields.n_hyper, span.stop - model.fields.n_hyper or None), field))
+        if isinstance(field := innermost(term.field), Hilbert) and field.grown_by is not None:
+            bases.append((term, np.arange(span.start, span.stop) - model.fields.n_hyper, field))
     if not bases:
         return {}
-    with np.errstate(all="ignore"):
+    with thread_pool(), np.errstate(all="ignore"):
         modes = model.target().frames.hyper_modes(1.0)
     for term, span, field in bases if modes else ():
-        scale = float(term.values(modes[0].hyper[None, span])[0, 1])
+        scale = float(term.values(modes[0].hyper[span][None])[0, 1])
         reach = min(float(np.sqrt(np.linalg.inv(modes[0].precision).diagonal()[span][1])), _MOST_REACH)
         least, greatest = field.served
         if scale * np.exp(-reach) < least or scale > greatest:
