@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import pytulpa as pt
 from pytulpa.formula import build_design
 from pytulpa.model.estimability import NullSpace
-from pytulpa.plots.predictions import Sweep
+from pytulpa.plots.curves import Sweep
 
 CELLS = pd.DataFrame({"a": list("ppqq"), "b": list("uvuv")})
 
