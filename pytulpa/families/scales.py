@@ -26,12 +26,14 @@ def spread(values: Floats, weights: Floats) -> float:
     return width * math.sqrt(variance * total / max(total - 1, total / 2))
 
 
-def identity_predictor(y: Floats, weights: Floats, offset: Floats | None) -> Predictor:
+def identity_predictor(
+    y: Floats, weights: Floats, offset: Floats | None, least_scale: float = 0.0
+) -> Predictor:
     """For a mean that may have either sign."""
     net = y if offset is None else y - offset
     location = average(net, weights)
     # The coefficients must be free to undo an offset that varies more than y does.
-    scale = max(spread(y, weights), spread(net, weights)) or max(abs(location), 1.0)
+    scale = max(spread(y, weights), spread(net, weights), least_scale) or max(abs(location), 1.0)
     return Predictor("", location, scale, location)
 
 

@@ -1,7 +1,6 @@
 """Estimates with known standard errors, as in a meta-analysis. A row's precision is 1 / se^2."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from pytulpa.errors import InputError
 from pytulpa.families.base import Auxiliary, Predictor, Rows
 from pytulpa.families.dispersion import Held
 from pytulpa.families.reading import response_of
-from pytulpa.families.scales import average
+from pytulpa.families.scales import average, identity_predictor, spread
 from pytulpa.families.special import LOG_2PI
 from pytulpa.families.sums import log_sum
 from pytulpa.families.wrappers.precision_weighted import PrecisionWeighted
@@ -37,8 +36,9 @@ class KnownErrors(PrecisionWeighted):
         return self.inner.read(design).with_columns(precision=errors**-2.0)
 
     def predictors(self, rows: Rows, offset: Floats | None) -> tuple[Predictor, ...]:
-        (own,) = self.inner.predictors(rows, offset)
-        return (replace(own, scale=max(own.scale, _typical_error(rows))) if self.link == "identity" else own,)
+        if self.link != "identity":
+            return self.inner.predictors(rows, offset)
+        return (identity_predictor(rows.y, rows.weights, offset, least_scale=_typical_error(rows)),)
 
     def auxiliary(self, rows: Rows, phi: float | None, phi_prior: Prior | None) -> Auxiliary:
         if phi not in (None, 1) or phi_prior is not None:
@@ -63,7 +63,7 @@ class KnownErrorsAndNoise(KnownErrors):
         return "known standard errors, and further noise"
 
     def phi_unit(self, rows: Rows) -> float:
-        return max(self.inner.phi_unit(rows.with_columns(precision=None)), _typical_error(rows))
+        return max(spread(rows.y, rows.weights), _typical_error(rows))
 
     def auxiliary(self, rows: Rows, phi: float | None, phi_prior: Prior | None) -> Auxiliary:
         """The family's own, for two values whose SD is the unit. The estimates themselves may be equal."""
