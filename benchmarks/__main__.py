@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.bench import Bench
 from benchmarks.report import Report, describe_machine
-from benchmarks.suites import arrays, effects, latent, mixed, regression, responses, scale, start
+from benchmarks.suites import arrays, effects, latent, mixed, regression, responses, scale, spatial, start
 
 SUITES = {
     "glm": regression.glm,
@@ -20,6 +20,7 @@ SUITES = {
     "mixed": mixed.mixed,
     "nutpie": latent.beside_nutpie,
     "large": latent.large,
+    "spatial": spatial.spatial,
     "cliffs": latent.cliffs,
     "responses": responses.responses,
     "baseline": regression.baseline,

@@ -57,12 +57,12 @@ print()
 print(adjusted["spatial"].spatial_range())
 
 # %% [markdown]
-# The covariate is worth far more than the field was. Given it, the counties still differ, but the evidence
-# hardly separates independent effects from spatial ones, and rho is almost as uncertain as under its prior.
-# So space is no longer needed. The slope is an association between counties, and says nothing of why any
-# infant died.
+# The covariate is worth far more than the field was. Given it, the counties probably still differ, but the
+# evidence does not separate independent effects from spatial ones, and rho is almost as uncertain as under
+# its prior. So space is no longer needed. The slope is an association between counties, and says nothing of
+# why any infant died.
 #
-# ## The counties that stand out
+# ## Do any counties stand out?
 #
 # `field_effects` gives each county's log risk, relative to what its covariate predicts.
 
@@ -72,4 +72,4 @@ risks = np.exp(effects[["estimate", "conf.low", "conf.high"]])
 print(risks.nlargest(4, "estimate").round(2))
 
 # %% [markdown]
-# Anson stands apart from its neighbours, as it did in Cressie and Read's analysis.
+# Even the highest four have intervals that include a relative risk of one.

@@ -1,4 +1,4 @@
-"""nutpie on BYM2 in its non-centred form, and on a normal response with its Gaussian process integrated out."""
+"""nutpie on non-centred BYM2, and on a normal response with its Gaussian process integrated out."""
 
 import numpy as np
 import pymc as pm

@@ -55,6 +55,10 @@ MAKERS = {
     "interval": lambda: pt.tulpa("y | cens(floor(real), ceiling(real)) + weights(w / 2) ~ x", table()),
     "truncated": lambda: pt.tulpa("wins | trials(trials) + trunc(ub = 8) ~ x", table(), "binomial"),
     "meta-analysis": lambda: pt.tulpa("real | se(exposure / 3, sigma = TRUE) ~ x", table()),
+    "areas": lambda: pt.tulpa(
+        "count ~ spatial(f)", table(), "poisson", spatial=pt.spatial_bym2(pt.adjacency([[*"ab"], [*"bc"]]))
+    ),
+    "sites": lambda: pt.tulpa("real ~ 1", table(), mode="laplace", spatial=pt.spatial_gp("~ x + z", "nngp")),
     "custom": custom_fit,
     "slopes": lambda: pt.tulpa("real ~ x + (x | g)", table(), control=dict(seed=1, n_particles=200)),
     "nested": lambda: pt.tulpa("count ~ (1 | g / f)", table(), "poisson", "laplace", sigma_re=np.r_[1, 0.3]),

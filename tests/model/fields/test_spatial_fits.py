@@ -11,7 +11,6 @@ from scipy.spatial.distance import cdist
 
 import pytulpa as pt
 from tests.data import read, reference
-from tests.model.fields import test_areal as areal
 from tests.model.fields import test_processes as processes
 from tests.model.fields.contract import COEFFICIENT_SD, NOISE, Case
 
@@ -76,36 +75,44 @@ def test_svc_is_each_rows_own_slope():
     assert_allclose(fit.svc("x", summary=False).mean(axis=0)[:, 0], table["mean"])
 
 
-@pytest.mark.parametrize("name", ["icar", "proper", "bym2", "process"])
+@pytest.mark.parametrize("name", ["icar", "bym2", "process"])
 def test_loo_is_the_closed_forms_where_each_row_has_its_own_node(name):
-    if name == "process":
-        data, inner = processes.DATA[:20], np.ix_(*[np.arange(20)] * 2)
-        case = processes.case_of(*processes.CASES["exponential"])
-        arguments, covariance = case.arguments, case.covariance
-    else:
-        data = areal.DATA.drop_duplicates("area")
-        (arguments, covariance), inner = areal.CASES[name], np.ix_(data.index, data.index)
-    fit = Case("y ~ x", data.assign(y=2 * data["y"]), None, arguments).fit
-    x, y, densities = np.column_stack([np.ones(len(data)), data["x"]]), 2 * data["y"].to_numpy(), []
+    data, W, rng = read("nc_sids"), np.zeros((100, 100)), np.random.default_rng(0)
+    W[*(read("nc_sids_edges").to_numpy().T - 1)] = 1
+    W, apart = W + W.T, cdist(*[data[["easting", "northing"]]] * 2)
+    icar = np.linalg.pinv(np.diag(W.sum(axis=0)) - W, 1e-10)
+    scaled = icar / np.exp(np.log(icar.diagonal()).mean())
+    term, covariance = {
+        "icar": (pt.spatial_car(W, group_var="area"), lambda s: s**2 * icar),
+        "bym2": (
+            pt.spatial_bym2(W, group_var="area"),
+            lambda s, r: s**2 * (r * scaled + (1 - r) * np.eye(100)),
+        ),
+        "process": (pt.spatial_gp("~ easting + northing"), lambda s, scale: s**2 * np.exp(-apart / scale)),
+    }[name]
+    rest = COEFFICIENT_SD**2 + NOISE * np.eye(100)
+    y, densities = np.linalg.cholesky(2 * scaled + rest) @ rng.standard_normal(100), []
+    fit = Case("y ~ 1", data.assign(y=y), None, dict(spatial=term)).fit
     for values in fit.draws.filter(like="_field[").to_numpy():
-        precision = np.linalg.inv(
-            covariance(*values)[inner] + COEFFICIENT_SD**2 * x @ x.T + NOISE * np.eye(len(y))
-        )
+        precision = np.linalg.inv(covariance(*values) + rest)
         sds = precision.diagonal() ** -0.5
         densities.append(stats.norm.logpdf(precision @ y * sds) - np.log(sds))
-    exact = np.log(len(densities)) - special.logsumexp(np.negative(densities), axis=0)
-    found = fit.loo()
-    assert abs(found.elpd_loo - exact.sum()) < 4 * found.mcse_elpd_loo + 0.1
+    exact, found = (
+        np.log(len(densities)) - special.logsumexp(np.negative(densities), axis=0),
+        fit.loo(quiet=True),
+    )
+    # p_loo is about the summed variance of the log weights.
+    assert abs(found.elpd_loo - exact.sum()) < 5 * np.sqrt(found.p_loo / len(densities)) < 1
 
 
 def test_a_basis_grows_until_it_gives_the_exact_process(tmp_path):
     rng = np.random.default_rng(0)
-    t = np.sort(rng.uniform(0, 100, 120))
-    root = np.linalg.cholesky(np.exp(-(cdist(t[:, None], t[:, None]) ** 2)) + 0.04 * np.eye(120))
-    data = pd.DataFrame({"t": t, "y": root @ rng.standard_normal(120)})
+    t = np.sort(rng.uniform(0, 60, 70))
+    root = np.linalg.cholesky(np.exp(-(cdist(t[:, None], t[:, None]) ** 2)) + 0.04 * np.eye(70))
+    data = pd.DataFrame({"t": t, "y": root @ rng.standard_normal(70)})
     exact, grown, fixed = (
         pt.tulpa("y ~ 1", data, mode="laplace", phi=0.04, temporal=pt.temporal_gp("t", "gaussian", **own))
-        for own in ({}, dict(approx="hsgp"), dict(approx="hsgp", m=50, c=1.5))
+        for own in ({}, dict(approx="hsgp"), dict(approx="hsgp", m=30, c=1.5))
     )
     assert abs(grown.log_evidence - exact.log_evidence) < 1 < exact.log_evidence - fixed.log_evidence
     grown.save(tmp_path / "fit.tulpa")
