@@ -101,8 +101,8 @@ def test_loo_is_the_closed_forms_where_each_row_has_its_own_node(name):
         np.log(len(densities)) - special.logsumexp(np.negative(densities), axis=0),
         fit.loo(quiet=True),
     )
-    # p_loo is about the summed variance of the log weights.
-    assert abs(found.elpd_loo - exact.sum()) < 5 * np.sqrt(found.p_loo / len(densities)) < 1
+    # p_loo is at least the summed variance of the log weights.
+    assert abs(found.elpd_loo - exact.sum()) < 4 * np.sqrt(found.p_loo / len(densities))
 
 
 def test_a_basis_grows_until_it_gives_the_exact_process(tmp_path):
