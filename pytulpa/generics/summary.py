@@ -203,6 +203,9 @@ def _in_short(priors: pd.DataFrame) -> str:
         return priors["prior"].iloc[0] + (", from the data" if priors["from_data"].any() else "")
     if priors.empty:
         return "none"
+    given = priors["prior"][~priors["from_data"]]
+    if given.nunique() == 1:
+        return f"{given.iloc[0]} for {listing(given.index, 2)}; else the default"
     widened = priors.index[priors["prior"].str.endswith(WIDENED)]
     words = "the default, scaled to the data" if priors["from_data"].all() else "by coefficient"
     return f"{words}{f', widened for {listing(widened, 3)}' if len(widened) else ''}; see prior_summary()"

@@ -183,7 +183,9 @@ class _Facets:
             alpha = 0.7 if own.sum() < 500 else 0.25
             for marker in dict.fromkeys(["o", *markers[own]]):
                 at = own & (markers == marker)
-                ax.scatter(x[at], y[at], 12, list(shades[at]), marker, alpha=alpha, linewidths=0, zorder=0)
+                ax.scatter(
+                    x[at], y[at], 12, list(shades[at]), marker=marker, alpha=alpha, linewidths=0, zorder=0
+                )
         return y, self.panel_of[cells]
 
     def _mark_x(self, ax: Axes, count: int) -> None:
