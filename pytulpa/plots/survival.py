@@ -97,7 +97,11 @@ def _start(rows: Rows, least: float) -> float:
 def _draw_steps(ax: Axes, rows: Rows, start: float, ticks: bool = False, **style: Any) -> float:
     """Give the last time."""
     times, survival = kaplan_meier(rows)
-    ax.step(np.append(min(start, times[0]), times), np.append(1, survival), where="post", **style)
+    # Before a first time that left-censored rows lie under, the curve is unknown.
+    begun = int((rows.interval[1][rows.interval[0] == -np.inf] == times[0]).any())
+    ax.step(
+        np.append(min(start, times[0]), times)[begun:], np.append(1, survival)[begun:], where="post", **style
+    )
     lost = np.isin(times, rows.interval[0][rows.interval[1] == np.inf])
     if ticks and 0 < lost.sum() <= _MOST_TICKS:
         ax.plot(times[lost], survival[lost], "|", color=style["color"], markersize=5)

@@ -163,6 +163,25 @@ def test_known_errors_match_quadrature_even_where_studies_agree_by_chance(spread
     assert fixed.log_evidence == pytest.approx(marginal.logpdf(y), abs=1e-6)
 
 
+@pytest.mark.parametrize(("family", "phi"), [("weibull", 1 / 0.6), ("lognormal", 0.36), ("gamma", 1 / 0.36)])
+def test_a_frailty_matches_quadrature_where_whole_groups_are_censored(family, phi):
+    (y, make), event, g = small(family), np.array([0] * 6 + [1, 0, 1, 1, 1, 1]), np.arange(12) // 3
+    fit = pt.tulpa(
+        "Surv(y, event) ~ 0 + offset(o) + (1 | g)",
+        dict(y=y, event=event, g=g, o=np.full(12, 2.0)),
+        family,
+        phi=phi,
+        re_prior=pt.prior_half_normal(1),
+        control=SEEDED,
+    )
+    edges, sds = np.linspace(-16, 16, 1602), np.arange(0.005, 4.5, 0.01)
+    own = make(2 + (edges[1:, None] + edges[:-1, None]) / 2, 0.6)
+    groups = np.where(event, own.pdf(y), own.sf(y)).reshape(-1, 4, 3).prod(axis=2)
+    marginal = (np.diff(special.ndtr(edges / sds[:, None])) @ groups).prod(axis=1)
+    exact = np.log(0.01 * stats.halfnorm.pdf(sds) @ marginal)
+    assert abs(fit.log_evidence - exact) < 4.5 * fit.log_evidence_mcse + 3e-3
+
+
 def test_a_hurdles_evidence_is_the_product_of_its_two_parts():
     y = small("gamma")[0]
     whole = pt.tulpa("y ~ 1", dict(y=np.append(y, np.zeros(5))), "gamma", ziformula="~ 1", control=SEEDED)

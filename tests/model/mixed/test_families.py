@@ -8,9 +8,11 @@ from pytulpa import prior_half_normal, tulpa
 from tests.families.cases import NAMES, draw, named, oracle_log_density
 
 GROUPS, SIZE = 4, 5
+# With phi held, these have no parameter besides the effects and their SD.
+WITHOUT_OTHERS = [n for n in NAMES if not (n.startswith(("zi ", "ordbeta")) or named(n).categorical)]
 
 
-@pytest.mark.parametrize("name", [n for n in NAMES if not (n.startswith("zi ") or named(n).categorical)])
+@pytest.mark.parametrize("name", WITHOUT_OTHERS)
 def test_evidence_of_a_random_intercept(name):
     case = draw(name, particles=1, n=GROUPS * SIZE, weighted=False)
     family, rows, offset = case.family, case.rows, case.eta[0, 0]
