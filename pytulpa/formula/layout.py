@@ -1,4 +1,4 @@
-"""Decide the columns of a linear predictor as R does, and have formulaic build them."""
+"""Decide the columns of a linear predictor as R does, and have formulaic build the products."""
 
 import itertools
 import math
@@ -19,6 +19,7 @@ from pytulpa.formula.terms import MAX_CELLS, MAX_COLUMNS, Terms
 from pytulpa.formula.values import Contrast, Unusable, Value
 from pytulpa.imports import importing
 from pytulpa.memory import memory_limit, within_memory
+from pytulpa.threads import slices
 
 _BLOCK_CELLS = 1 << 21
 _FEWEST_BLOCK_ROWS = 2048
@@ -61,15 +62,19 @@ class Layout:
         for term in self.terms:
             columns = matrix.T[column : column + _width(term)]
             column += len(columns)
-            if len(term) == 1 and term[0].coding is None:
-                # Numbers that stand alone are their own columns.
-                columns[:] = values[term[0].variable].data.T
-            else:
+            data, coding = values[term[0].variable].data, term[0].coding
+            if len(term) > 1:
                 coded.append(term)
                 targets += list(columns)
+            elif coding is None:
+                # Numbers that stand alone are their own columns.
+                columns[:] = data.T
+            else:
+                for block in slices(rows, max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // len(columns))):
+                    columns[:, block] = coding.columns(data[block])
         if coded:
             _build_terms(coded, values, targets)
-        if any(len(term) > 1 for term in coded) and not np.isfinite(matrix.sum()):
+        if coded and not np.isfinite(matrix.sum()):
             overflow: Any = ~np.isfinite(matrix)
             if overflow.any():
                 names = list(itertools.compress(self.names, overflow.any(axis=0)))

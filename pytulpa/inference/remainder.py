@@ -16,8 +16,8 @@ from pytulpa.model.base import Model
 from pytulpa.model.tall import TallTarget
 from pytulpa.samplers.smc import Estimate
 
-# Standard errors worked for with 1,000 particles, each under half of the sampler's own.
-_EVIDENCE_GOAL, _LOG_LIK_GOAL, _MEAN_GOAL = 0.003, 0.015, 0.005
+# Standard errors worked for with 1,000 particles, each below the sampler's own.
+_EVIDENCE_GOAL, _LOG_LIK_GOAL, _MEAN_GOAL = 0.003, 0.03, 0.005
 _LARGEST_TILT = 0.1  # the SD of the error in the log density, for the formulas above to hold
 
 
@@ -28,6 +28,7 @@ class RemainderError:
     errors: Floats  # (replicates, draws)
     log_lik: Floats
     temperature: float
+    paired: bool = False  # the draws are mirror images, rather than independent
 
     @property
     def _variance(self) -> float:
@@ -38,7 +39,11 @@ class RemainderError:
         return float(np.linalg.norm(self.errors.mean(axis=1)))
 
     def _covariances(self, values: Floats) -> Floats:
-        return np.linalg.norm(self.errors @ (values - values.mean(axis=0)), axis=0) / len(values)
+        errors, centred = self.errors - self.errors.mean(axis=1, keepdims=True), values - values.mean(axis=0)
+        squares = np.square(errors @ centred).sum(axis=0)
+        if not self.paired:  # each draw's product with itself is noise
+            squares -= np.square(errors).sum(axis=0) @ np.square(centred)
+        return np.sqrt(np.maximum(squares, 0)) / len(values)
 
     def of_mean(self, values: Floats) -> Floats:
         return self.temperature * self._covariances(values)

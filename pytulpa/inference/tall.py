@@ -6,7 +6,9 @@ the posterior lies where the pass looked. The sample then grows until its error 
 
 import contextlib
 import dataclasses
+import functools
 import math
+import operator
 from dataclasses import dataclass
 from typing import Protocol, cast
 
@@ -32,7 +34,7 @@ from pytulpa.model.tall import TallTarget, expansion_at, sample_joint, tall_targ
 from pytulpa.model.yielding import yield_to_data
 from pytulpa.priors.coefficients import FLAT, NORMAL
 from pytulpa.samplers.smc import SmcControl
-from pytulpa.threads import thread_pool
+from pytulpa.threads import slices, thread_pool
 
 _FEWEST_SAMPLED, _SAMPLED_A_PARAMETER = 600, 20
 _TALL = 16  # times the least sample. With fewer rows, passes over them all cost little more
@@ -42,7 +44,9 @@ _COVERED = 2.5  # the posterior's second moments about the point, over those tha
 _STALE = 9.0  # the reverse ratio, beyond which a pass has spent its sample on the wrong rows
 _REACHED, _WALL = 5.0, 8.0  # SDs beyond the typical radius of a normal: of any draw, and of the correction
 _CHECKED_PAIRS = 64
-_SAFETY, _LENIENCY = 1.3, 2.5  # over the rows that errors call for; for the noise that draws add to errors
+_SAFETY, _LENIENCY = 1.3, 1.7  # over the rows that errors call for; for the noise that draws add to errors
+_PART_ROWS = 2**20  # at a time, which bounds a pass's memory
+_MOST_STEPS = 3
 _VAGUE = 1e4  # the SD that stands in for a flat prior in a pilot, which may lack a rare level
 
 
@@ -61,7 +65,9 @@ class InMemory:
     rows: Rows
 
     def summarise(self, request: Request) -> Summary:
-        return request(self.predictor, self.rows)
+        parts = enumerate(slices(self.predictor.n_rows, _PART_ROWS))
+        own = (request(self.predictor.take(part), self.rows.take(part), key) for key, part in parts)
+        return functools.reduce(operator.add, own)
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,25 +159,35 @@ class _Passes:
         (mode,) = find_modes(joint, start[None], 1.0, tol=self._inflation / 100, max_iter=50)
         point, spread = mode.point, mode.shape.root / math.sqrt(self.cool)
         if quick:
-            point = self._stepped(joint, mode, expansion_at(self.own, joint, point, spread))
+            point = self._refined(joint, mode, spread)
         return expansion_at(self.own, joint, point, spread)
 
-    def _stepped(self, joint: Joint, mode: Mode, expansion: Expansion) -> Floats:
-        """A Newton step by the whole gradient and the pilot's curvature, unless the pilot missed much."""
-        total, point = self._read(0, expansion).taylor, mode.point[None]
+    def _refined(self, joint: Joint, mode: Mode, spread: Floats) -> Floats:
+        """Newton's steps with the whole gradient and the pilot's curvature, while they shrink."""
+        point, expected = mode.point, self._radius(_WALL, self._inflation) ** 2
+        lowest = mode.height - expected
+        for _ in range(_MOST_STEPS):
+            step = mode.shape.pull_back(self._gradient(joint, point, spread))
+            moved = point + mode.shape.stretch(step)
+            if not (step @ step < expected and joint.log_density(moved[None], 1.0)[0] > lowest):
+                break
+            # The pilot's curvature is out by about the root of its parameters over its rows.
+            point, expected = moved, float(step @ step)
+            if 4 * expected * joint.dim / self.pilot_size < 1 / self.cool:
+                break
+        return point
+
+    def _gradient(self, joint: Joint, point: Floats, spread: Floats) -> Floats:
+        """Of the log posterior, from a pass."""
+        expansion = expansion_at(self.own, joint, point, spread)
+        total, gradient = self._read(0, expansion).taylor, joint.gradient(point[None], 0.0)[0]
         assert total is not None
         pairs = zip(expansion.roots, expansion.spans, strict=True)
         raw = np.concatenate([np.linalg.solve(root, total.gradient[span]) for root, span in pairs])
-        gradient = joint.gradient(point, 0.0)[0]
         gradient[: joint.size] += joint.basis.pull_back(raw)
-        if len(expansion.aux_sds):
-            own = total.gradient[None, joint.size :] / expansion.aux_sds
-            gradient[joint.own] += joint.auxiliary.pull_back(point[:, joint.own], own)[0]
-        step = mode.shape.pull_back(gradient)
-        moved = mode.shape.colour(step)
-        expected = self._radius(_WALL, self._inflation) ** 2
-        plausible = step @ step < expected and joint.log_density(moved[None], 1.0)[0] > mode.height - expected
-        return moved if plausible else mode.point
+        own = total.gradient[None, joint.size :] / expansion.aux_sds
+        gradient[joint.own] += joint.auxiliary.pull_back(point[None, joint.own], own)[0]
+        return gradient
 
     def attempt(self, expansion: Expansion) -> Expansion | TallFit:
         """Make one pass, and give the fit, or else where to expand next."""
@@ -186,22 +202,18 @@ class _Passes:
             return tall_target(model, expansion, sample, correction)
 
         place = _Place.of(target_of(self.fitted, max(self._inflation, 1 / self.cool)), self.cool)
-        excess = self._forecast(place) if place.covered else math.inf
         while place.covered:
-            if excess > 1:
-                needed = int(self.size * min(_SAFETY * excess**2, _SPARE))
-                if needed > self.capacity and place.stale:
-                    break
-                if self._grow(needed):
-                    break
-            self.fitted, target = cast(
-                tuple[RegressionModel, TallTarget], yield_to_data(self.model, target_of)
-            )
-            place = _Place.of(target, self.cool)
-            if place.covered and (excess := self._forecast(place)) <= 1:
-                inference, excess = self._sampled(target)
+            fitted, target = yield_to_data(self.model, target_of)
+            self.fitted, place = fitted, _Place.of(cast(TallTarget, target), self.cool)
+            if not place.covered:
+                break
+            if (excess := self._forecast(place)) <= 1:
+                inference, excess = self._sampled(place.target)
                 if excess <= 1:
-                    return TallFit(self.fitted, inference, target)
+                    return TallFit(fitted, inference, place.target)
+            needed = int(self.size * min(_SAFETY * excess**2, _SPARE))
+            if (needed > self.capacity and place.stale) or self._grow(needed):
+                break
         return expansion_at(self.own, place.target.joint, place.modes[1.0].point, place.spread)
 
     def _grow(self, needed: int) -> bool:
@@ -228,7 +240,7 @@ class _Passes:
             errors = place.target.errors(theta)
             possible = np.isfinite(errors).all(axis=0)
             log_lik = -np.vecdot(z, z) / (2 * temperature)
-            error = RemainderError(errors[:, possible], log_lik[possible], temperature)
+            error = RemainderError(errors[:, possible], log_lik[possible], temperature, paired=True)
             excesses.append(
                 error.excess(theta[possible], self.control.n_particles) if possible.any() else np.inf
             )

@@ -18,7 +18,7 @@ from pytulpa.threads import map_blocks, slices
 
 _BY_WEIGHT = 4  # one row in this many more is drawn by its weight alone, whatever the bounds say
 _BLOCK_ROWS, _BLOCK_ENTRIES = 2**14, 2**18  # the most, for a block to stay in cache
-_FEWEST_BLOCK_ROWS = 2**10
+_FEWEST_BLOCK_ROWS, _THINNING = 2**10, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +115,7 @@ class Request:
                 own = predictor.take(part)
                 if not self.capacity:
                     return expansion.slope(own, rows.take(part)), np.empty(0)
-                return expansion.expand_and_bound(expansion.standardised(own), rows.take(part))
+                return expansion.expand_and_bound(own, rows.take(part))
 
             length = np.clip(_BLOCK_ENTRIES // (predictor.size + 1), _FEWEST_BLOCK_ROWS, _BLOCK_ROWS)
             taylor, parts = expansion.zero(), [np.empty(0)]
@@ -123,7 +123,7 @@ class Request:
                 for terms, part in map_blocks(of_block, slices(count, int(length))):
                     taylor += terms
                     parts.append(part)
-            bounds = np.concatenate(parts)
+            taylor, bounds = expansion.finished(taylor) if self.capacity else taylor, np.concatenate(parts)
         uniforms = 1 - np.random.default_rng([self.seed, key]).random(len(bounds))
         own = slice(len(bounds))
         return Summary(
@@ -137,7 +137,13 @@ def _counts(size: int) -> tuple[int, int]:
 
 
 def _highest(values: Floats, count: int) -> Ints:
-    return np.argpartition(values, -count)[-count:] if count < len(values) else np.arange(len(values))
+    if count >= len(values):
+        return np.arange(len(values))
+    # A thinned copy gives a cut that about twice as many pass, which are then quick to rank.
+    thinned = np.sort(values[::_THINNING])[-(2 * count // _THINNING + 8) :]
+    if len(passed := np.flatnonzero(values >= thinned[0])) < count:
+        passed = np.arange(len(values))
+    return passed[np.argpartition(values[passed], -count)[-count:]]
 
 
 def _joined(first: Any, second: Any) -> Any:

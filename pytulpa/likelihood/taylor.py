@@ -8,6 +8,7 @@ import numpy as np
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.families.base import Family, Rows
+from pytulpa.imports import scipy
 from pytulpa.likelihood.predictor import LinearPredictor, spans_of
 
 # The line along which each row's remainder is probed, in SDs of the widest posterior that is sampled.
@@ -16,6 +17,8 @@ _DIFFERENCES = np.array([[0, -0.5, 1, -1, 0.5], [6, 1, -4, -4, 1]])  # third and
 _NUDGE = 1e-3  # SDs of an auxiliary parameter, for its row of the Hessian
 _WILD = 1e8  # nats. A term this large would cost a sum the digits that matter
 _LARGEST_BOUND = 1e100
+_SKETCHED = 12  # dimensions, which put fewer than one SD in 500 below 0.45 of its value
+_COLLINEAR = 1e3  # rounding in sums over raw columns grows by the square of this
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,16 +109,38 @@ class Expansion:
             standard, rows, self.family.log_density(eta, rows, self.aux)[0], *self._terms(eta, rows)
         )
 
-    def expand_and_bound(self, standard: LinearPredictor, rows: Rows) -> tuple[Taylor, Floats]:
-        """Also give the size of each row's weighted remainder across the posterior.
+    @functools.cached_property
+    def _sketches(self) -> list[Floats] | None:
+        """Random projections that give each row's SDs roughly. None if the sums need `standardised` rows."""
+        if max(map(len, self.roots)) <= _SKETCHED:
+            return None
+        for root in self.roots:
+            if len(root) and (np.abs(root) @ np.linalg.norm(np.linalg.inv(root), axis=1)).max() > _COLLINEAR:
+                return None
+        rng = np.random.default_rng(0)
+        axes = (np.linalg.qr(rng.standard_normal((len(root), _SKETCHED)))[0] for root in self.roots)
+        return [
+            own.T @ root * np.sqrt(len(root) / max(own.shape[1], 1))
+            for own, root in zip(axes, self.roots, strict=True)
+        ]
+
+    def expand_and_bound(self, predictor: LinearPredictor, rows: Rows) -> tuple[Taylor, Floats]:
+        """Give sums whose total is to be `finished`, and the size of each row's remainder.
 
         That is inf for a row whose terms are too large to add, which the sums leave out.
         """
-        eta, bounds = np.array(standard.offsets)[:, None], np.zeros(standard.n_rows)
+        if self._sketches is None:
+            working = self.standardised(predictor)
+            loadings = [matrix.T for matrix in working.matrices]
+        else:
+            centred = self._centred(predictor)
+            working = LinearPredictor(centred.matrices, tuple(centred.evaluate(self.point[None])[:, 0]))
+            loadings = [s @ matrix.T for s, matrix in zip(self._sketches, centred.matrices, strict=True)]
+        eta, (bounds, sizes) = np.array(working.offsets)[:, None], np.zeros((2, working.n_rows))
         score, information = self._terms(eta, rows)
-        line, sizes = self.aux_line if len(self.aux_sds) else self.aux, np.zeros(standard.n_rows)
-        for k, matrix in enumerate(standard.matrices):
-            sd, probed = np.sqrt(np.einsum("ij,ij->i", matrix, matrix)), eta.repeat(len(PROBES), axis=1)
+        line = self.aux_line if len(self.aux_sds) else self.aux
+        for k, loading in enumerate(loadings):
+            sd, probed = np.sqrt(np.einsum("ij,ij->j", loading, loading)), eta.repeat(len(PROBES), axis=1)
             probed[k] += PROBES[:, None] * sd
             densities = self.family.log_density(probed, rows, line)
             bounds += np.abs(_DIFFERENCES @ densities).sum(axis=0)
@@ -123,8 +148,15 @@ class Expansion:
         bounds = np.fmin(bounds * rows.weights, _LARGEST_BOUND)
         tame: Bools = sizes + np.abs(densities[0]) * rows.weights < _WILD * np.maximum(rows.weights, 1)
         if tame.all():
-            return self._sum(standard, rows, densities[0], score, information), bounds
-        return self.expand(standard.take(tame), rows.take(tame)), np.where(tame, bounds, np.inf)
+            return self._sum(working, rows, densities[0], score, information), bounds
+        return self.expand(working.take(tame), rows.take(tame)), np.where(tame, bounds, np.inf)
+
+    def finished(self, total: Taylor) -> Taylor:
+        """Turn sums over the raw columns into this expansion's coordinates."""
+        if self._sketches is None:
+            return total
+        root = scipy.linalg.block_diag(*self.roots, np.eye(len(self.aux_sds)))
+        return Taylor(total.value, root @ total.gradient, root @ total.information @ root.T)
 
     def _terms(self, eta: Floats, rows: Rows) -> tuple[Floats, Floats]:
         information = self.family.information(eta, rows, self.aux) * rows.weights

@@ -1,5 +1,6 @@
 """The columns' inner products, held as a triangular root so that no precision is squared away."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,12 @@ from pytulpa.threads import map_blocks, slices
 
 _ALIASED = 1e-11  # of a column's own size: the tolerance of R's glm
 _ROUNDING = 1e-14  # of the sizes of the columns that combine to give it
+_TALL = 2**16  # rows, from which a faster way is worth trying
+_CONDITION = 300.0  # of columns of equal length, up to which their inner products keep eleven digits
+
+
+def _blocks(matrix: Floats) -> list[slice]:
+    return slices(len(matrix), max(8192, 16 * matrix.shape[1]))
 
 
 def triangular_root(matrix: Floats, last: Floats, weights: Floats) -> Floats:
@@ -17,8 +24,40 @@ def triangular_root(matrix: Floats, last: Floats, weights: Floats) -> Floats:
     def of_block(rows: slice) -> Floats:
         return qr_root(np.column_stack([matrix[rows], last[rows]]) * np.sqrt(weights[rows])[:, None])
 
-    roots = list(map_blocks(of_block, slices(len(matrix), max(8192, 16 * matrix.shape[1]))))
+    if len(matrix) >= _TALL and (root := _root_of_products(matrix, last, weights)) is not None:
+        return root
+    roots = list(map_blocks(of_block, _blocks(matrix)))
     return roots[0] if len(roots) == 1 else qr_root(np.concatenate(roots))
+
+
+def _root_of_products(matrix: Floats, last: Floats, weights: Floats) -> Floats | None:
+    """The same by Cholesky's method, in a fifth of the time, if the columns are far from collinear."""
+    equal = weights.min() == weights.max()
+
+    def of_block(rows: slice) -> Floats:
+        block, own = matrix[rows].T, last[rows]
+        if not equal:
+            block, own = block * (scale := np.sqrt(weights[rows])), own * scale
+        border = block @ own
+        return np.block([[block @ block.T, border[:, None]], [border, own @ own]])
+
+    with np.errstate(all="ignore"):
+        products = functools.reduce(np.add, map_blocks(of_block, _blocks(matrix)))
+        products *= weights[0] if equal else 1
+        lengths = np.sqrt(products.diagonal())
+        cosines = products / lengths / lengths[:, None]
+    if not (np.isfinite(cosines).all() and lengths.min() > 1e-100):
+        return None
+    # An intercept is the constant itself.
+    twins = [j for j in np.flatnonzero(cosines[-1, :-1] > 1 - 1e-9) if np.array_equal(matrix[:, j], last)]
+    own = slice(matrix.shape[1] + (not twins))
+    if not np.linalg.eigvalsh(cosines[own, own])[0] > _CONDITION**-2:
+        return None
+    root = np.zeros_like(products)
+    root[own, own] = np.linalg.cholesky(cosines[own, own]).T * lengths[own]
+    if twins:
+        root[:, -1] = root[:, twins[0]]
+    return root
 
 
 @dataclass(frozen=True, eq=False)

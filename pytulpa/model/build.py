@@ -14,7 +14,7 @@ from pytulpa.families import resolve_family
 from pytulpa.families.base import Auxiliary, Family, Predictor, Rows
 from pytulpa.families.dispersion import Estimated, Held
 from pytulpa.families.scales import average
-from pytulpa.formula import Recipe, as_frame, build_design
+from pytulpa.formula import Recipe, build_design
 from pytulpa.formula.design import Columns, Design
 from pytulpa.formula.evaluate import Memory
 from pytulpa.formula.layout import Layout
@@ -29,6 +29,7 @@ from pytulpa.model.default_prior import default_prior, for_levels
 from pytulpa.model.fields.arguments import field_terms, read_specs, variables_of, with_flat_columns
 from pytulpa.model.given_priors import Coefficients
 from pytulpa.model.regression import RegressionModel
+from pytulpa.model.snapshot import snapshot
 from pytulpa.model.spec import ModelSpec
 from pytulpa.model.terms.arguments import random_terms
 from pytulpa.model.terms.layout import Fields, RandomEffects
@@ -90,8 +91,8 @@ class Arguments:
 
 @within_memory
 def build_model(spec: ModelSpec, data: Any) -> RegressionModel:
-    arguments, frame = Arguments.read(spec), as_frame(data)
-    design, recipe = arguments.design(frame)
+    arguments = Arguments.read(spec)
+    frame, design, recipe = snapshot(data, arguments.design)
     family = arguments.family.bind(design)
     rows = family.read(design)
     sums = WeightSums.of(design, rows)
