@@ -2,9 +2,18 @@
 
 import pytest
 
-from tests.stress import calibration, defaults, verdicts
+from tests.stress import calibration, defaults, models, verdicts
+from tests.stress.posteriors import solve
 
 LEVEL = 1e-3
+# Seed 3 is left to the full run: its posterior is a cone, whose grid takes millions of nodes.
+SEEDS = [seed for seed in range(41) if seed != 3]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_awkward_model_has_its_exact_answer(seed):
+    problem, wbic = models.random_problem(seed), models.wants_wbic(seed)
+    verdicts.assert_right(verdicts.fit(problem.call, seed=seed, wbic=wbic), solve(problem.posterior, wbic))
 
 
 @pytest.mark.parametrize("seed", range(18))
