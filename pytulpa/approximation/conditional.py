@@ -44,6 +44,7 @@ class Normals:
     dense_factor: Floats  # the lower Cholesky factor of the marginal precision of the joint's `dense` values
     shapes: Floats  # (batch, 2, latent values): each coordinate's, for `Skew`
     crowding: Floats  # where the link has a boundary, each row's variance over its squared distance from it
+    loading: Floats  # the most that an inner coordinate's SD moves a predictor, in natural scales, if tilted
     converged: Bools
 
     def take(self, which: Any) -> "Normals":
@@ -196,14 +197,14 @@ class _Fit:
             )
 
         def spread_part(aux: Floats) -> Floats:
-            spread, likelihood = self.probes.spread, joint.likelihood
-            rows = likelihood.family.information(spread.eta, likelihood.rows, aux)
-            covariance = spread.covariance + spread.inner[:, None] * spread.inner
+            probes, likelihood = self.probes, joint.likelihood
+            rows = likelihood.family.information(joint.eta(self.theta), likelihood.rows, aux)
+            covariance = probes.covariance + probes.inner[:, None] * probes.inner
             return (
                 -self.temperature / 2 * np.einsum("jkbr,jkbr->br", rows, covariance) @ likelihood.rows.weights
             )
 
-        return self._summary(heights, converged, spread_part, np.zeros((len(heights), 2, joint.n_latent)))
+        return self._summary(heights, converged, spread_part, np.zeros((len(heights), 2, joint.n_latent)), np.zeros(len(heights)))
 
     def tilted(self, near: Normals) -> Normals:
         """Iterate from `near`'s quadratic, with steps that are damped whenever they stop shrinking."""
@@ -217,15 +218,8 @@ class _Fit:
         for _ in range(_MOST_TILTS):
             step, gain = self._step(self.theta, gradient)
             self.theta += step
-            aux, probes = joint.aux(self.theta), self.probes
-            tilted = Tilted(
-                joint.likelihood,
-                aux,
-                self.temperature,
-                probes.spread,
-                probes.cavity(self.coefficients),
-                joint.scales,
-            )
+            probes = self.probes
+            tilted = probes.tilted(self.coefficients, self.temperature)
             # Laplace's formula has the outer coordinates' part of the quadratic, which the tilted integral replaces.
             outer = (
                 probes.outer_curvature(self.coefficients, self.information)
@@ -247,11 +241,11 @@ class _Fit:
                 self.information + damping * (information - self.information),
             )
         return self._summary(
-            heights, settled, tilted.mean_log_density, probes.shapes(tilted, self.temperature)
+            heights, settled, tilted.mean_log_density, probes.shapes(tilted, self.temperature), tilted.loading
         )
 
     def _summary(
-        self, heights: Floats, converged: Bools, spread_part: Callable[[Floats], Floats], shapes: Floats
+        self, heights: Floats, converged: Bools, spread_part: Callable[[Floats], Floats], shapes: Floats, loading: Floats
     ) -> Normals:
         """The gradient is by Fisher's identity. `spread_part` is what the variance adds to the mean log-likelihood."""
         joint, theta, size = self.joint, self.theta, len(self.joint.dense)
@@ -272,11 +266,7 @@ class _Fit:
         gradient, curvature = np.concatenate(slopes, axis=2)
         heights = heights + self.factor.log_det + joint.n_latent / 2 * math.log(2 * math.pi)
         usable = np.isfinite(heights + gradient.sum(axis=1))
-        crowding = (
-            np.empty((len(theta), 0))
-            if joint.smooth
-            else self.probes.spread.variances[0] / self.probes.spread.eta[0] ** 2
-        )
+        crowding = np.empty((len(theta), 0)) if joint.smooth else self.probes.variances[0] / joint.eta(theta)[0] ** 2
         return Normals(
             theta,
             np.where(usable, heights, -np.inf),
@@ -286,5 +276,6 @@ class _Fit:
             self.factor.marginal_factor(size).transpose(2, 0, 1).copy(),
             shapes,
             crowding,
+            loading,
             converged & usable,
         )

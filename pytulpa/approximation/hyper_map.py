@@ -1,21 +1,22 @@
 """A map from near-normal coordinates to the hyperparameters, whose marginal has long tails and bends."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from pytulpa.approximation.charts import StatedChart
 from pytulpa.approximation.quantile_map import QuantileMap
 from pytulpa.arrays import Floats
-from pytulpa.samplers.mixture import Mixture, fit_mixture
+from pytulpa.samplers.adaptation import adapt
+from pytulpa.samplers.mixture import Mixture
 from pytulpa.samplers.shape import Shape
 from pytulpa.samplers.weights import effective_share, largest_fraction, normalise
 
 LogDensity = Callable[[Floats], Floats]
 
 _REACH = 16.0  # SDs of the normal at the mode
-_PILOT, _PILOT_AN_AXIS, _MOST_ROUNDS = 300, 50, 5
-_GOOD_SHARE, _DEFENCE = 0.75, 0.1
+_PILOT, _PILOT_AN_AXIS, _MOST_ROUNDS = 300, 50, 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class HyperMap:
     axes: Shape
     profiles: tuple[QuantileMap, ...]
     reference: Mixture
+    chart: StatedChart = field(default_factory=lambda: StatedChart(()))
 
     @classmethod
     def along(cls, axes: Shape, log_density: LogDensity) -> "HyperMap":
@@ -38,16 +40,27 @@ class HyperMap:
         )
         return cls(axes, tuple(profiles), Mixture((Shape.standard(size),)))
 
+    @classmethod
+    def in_chart(cls, chart: StatedChart, axes: Shape) -> "HyperMap":
+        """An affine map into the `chart`, with a first reference that is about as wide as a prior."""
+        spread, starts = np.linalg.norm(axes.root, axis=0), chart.starts(axes.mean)
+        for span, _ in chart.parts:
+            spread[span] = 1
+        own, identity = Shape(starts[0], spread), QuantileMap(np.arange(2.0), np.arange(2.0))
+        shapes = tuple(Shape(start, np.ones(len(start))) for start in own.whiten(starts))
+        return cls(own, (identity,) * len(spread), Mixture(shapes, (1 / len(shapes),) * len(shapes)), chart)
+
     def forward(self, z: Floats) -> tuple[Floats, Floats]:
         """Give the hyperparameters, and the log of the Jacobian's determinant."""
         y, log_det = np.empty(z.shape), np.full(len(z), self.axes.log_det)
         for j, profile in enumerate(self.profiles):
             y[:, j], log_slope = profile.forward(z[:, j])
             log_det += log_slope
-        return self.axes.colour(y), log_det
+        hyper, of_chart = self.chart.forward(self.axes.colour(y))
+        return hyper, log_det + of_chart
 
     def inverse(self, hyper: Floats) -> Floats:
-        z = self.axes.whiten(hyper)
+        z = self.axes.whiten(self.chart.inverse(hyper))
         for j, profile in enumerate(self.profiles):
             z[:, j] = profile.inverse(z[:, j])
         return z
@@ -61,18 +74,11 @@ class HyperMap:
         return z, log_density(hyper) + log_det - self.reference.log_density(z)
 
     def adapted(self, log_density: LogDensity) -> "HyperMap":
-        """Refit the reference by population Monte Carlo, for as long as that pays."""
-        rng, size = np.random.default_rng(0), len(self.profiles)
-        current, best = self, 0.0
-        for _ in range(_MOST_ROUNDS):
-            z, log_weights = current.weighted_sample(rng, _PILOT + _PILOT_AN_AXIS * size, log_density)
-            share = effective_share(log_weights)
-            if share > _GOOD_SHARE or not share:
-                break
-            weights = normalise(largest_fraction(log_weights, 0.15) * log_weights)[0]
-            fitted = fit_mixture(rng, z[weights > 0], weights[weights > 0], several=True)
-            current = HyperMap(self.axes, self.profiles, fitted.blend(self.reference, _DEFENCE))
-            if share > 0.45 or 0.2 < share < 1.2 * best:
-                break
-            best = max(best, share)
-        return current
+        """Refit the reference to the whole density."""
+        def of_z(z: Floats) -> Floats:
+            hyper, log_det = self.forward(z)
+            return log_density(hyper) + log_det
+
+        count = _PILOT + _PILOT_AN_AXIS * len(self.profiles)
+        found = adapt(np.random.default_rng(0), self.reference, of_z, count, _MOST_ROUNDS)
+        return HyperMap(self.axes, self.profiles, found.proposal, self.chart)

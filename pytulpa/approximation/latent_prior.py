@@ -14,6 +14,7 @@ from pytulpa.linalg.pattern import summing
 from pytulpa.linalg.subspace import Subspace
 
 _SLACK = 1e-3  # in natural scales: small, so that it takes no digits from the effects
+_LARGEST_FORM = 1e14
 _NUDGE = 1e-4  # in an unconstrained hyperparameter
 
 
@@ -168,7 +169,10 @@ class LatentPrior:
         if (space := self.subspace) is not None:
             at_zero -= ((space.coordinates(effects) / space.slack) ** 2).sum(axis=0) / 2
             effects = space.project(effects)
-        return at_zero - np.einsum("ip,ip->p", self.times(coefficients, effects), effects) / 2
+        form = np.einsum("ip,ip->p", self.times(coefficients, effects), effects)
+        if len(self._parts[1]):  # near a singular covariance, the form may be lost to rounding
+            form[np.einsum("ip,ip,ip->p", self.diagonal(coefficients), effects, effects) > _LARGEST_FORM] = np.nan
+        return at_zero - form / 2
 
     def squares(self, effects: Floats) -> Floats:
         """What each coefficient multiplies in the quadratic form, summed over `effects`, (size, m, particles)."""

@@ -1,13 +1,16 @@
 """The frame of a model with latent terms: the hyperparameters follow their marginal, and the rest is whitened."""
 
+import copy
 import math
 
 import numpy as np
 
+from pytulpa.approximation.charts import StatedChart
 from pytulpa.approximation.hyper_map import HyperMap
 from pytulpa.approximation.joint import Joint
 from pytulpa.approximation.search import HyperMode
 from pytulpa.approximation.surrogate import Conditional, OwnFactors, surrogate_at
+from pytulpa.approximation.tables import PASSES, Tabulated
 from pytulpa.arrays import Floats, qr_root
 from pytulpa.samplers.approximation import Approximation
 from pytulpa.samplers.mixture import Mixture
@@ -41,7 +44,22 @@ class NestedFrame(SplitFrame):
             2 * BLOCK_SIZE // max(surrogate.width // 4, joint.dim), _FEWEST_IN_A_BLOCK if own else 64
         )
         self.cost = 3e-8 * joint.dim + (pattern.cost if own else 1e-10 * pattern.n_entries)
+        self.n_global, self.may_have_tails = len(joint.dense), not (joint.log_concave and joint.smooth)
+        tabulable = pattern.rounds and joint.algebra.subspace is None and not joint.least_squares
+        self.n_exact = pattern.rounds[0].stop if tabulable else 0
+        self.exact_cost = self.cost + PASSES * (joint.cost + 2e-8 * self.n_exact)
+        self.needs_exact = surrogate.has_cliffs or modes[0].joint is not joint
         self.rivals = tuple(NestedFrame(joint, [mode], temperature) for mode in modes[1:])
+        self._elsewhere = float(normalise(np.array([mode.log_mass for mode in modes]))[0][1:].sum())
+
+    def with_stated_chart(self) -> "NestedFrame":
+        """Add a rival in the coordinates that the priors are stated in, if those differ."""
+        if (chart := StatedChart.of(self._joint)).parts:
+            twin = copy.copy(self)
+            twin._map = HyperMap.in_chart(chart, self.surrogate.axes).adapted(self.surrogate.log_marginal)
+            twin.held_reference, twin.rivals = twin._map.reference, ()
+            self.rivals = (*self.rivals, twin)
+        return self
 
     def forward_held(self, held: Floats) -> tuple[Floats, Floats]:
         return self._map.forward(held)
@@ -52,6 +70,9 @@ class NestedFrame(SplitFrame):
     def given(self, values: Floats, sharpening: float = 0.0) -> Conditional:
         return self.surrogate.given(values, sharpening)
 
+    def exactly_given(self, values: Floats, sharpening: float = 0.0) -> Tabulated:
+        return Tabulated(self._joint, self._temperature, self.surrogate.given(values), sharpening)
+
     def leading_gradient(self, theta: Floats) -> Floats:
         return self._joint.latent_gradient(theta, self._temperature)
 
@@ -61,7 +82,7 @@ class NestedFrame(SplitFrame):
         fixed = np.log(factor.diagonal()).sum() - (len(dense) + 4) / 2 * np.log1p(
             np.vecdot(distance, distance) / 4
         )
-        return self.log_mass + fixed + self.held_reference.log_density(held) - self.forward_held(held)[1]
+        return np.fmax(self.log_mass + fixed + self.held_reference.log_density(held) - self.forward_held(held)[1], -np.inf)
 
     def reference(self, dim: int) -> Mixture:
         """For chains, whose jumps must reach the rival modes."""
@@ -97,8 +118,7 @@ class NestedFrame(SplitFrame):
         means, roots = map(np.concatenate, zip(*moments, strict=True))
         root = qr_root(np.vstack([means - means.mean(axis=0), *roots])) / math.sqrt(len(values))
         peak = self.given(self._map.forward(np.zeros((1, len(self._map.profiles))))[0]).centre()[0]
-        elsewhere = float(normalise(np.array([each.log_mass for each in (self, *self.rivals)]))[0][1:].sum())
         converged = self._mode.steps < max_iter
         return Approximation(
-            peak, draw, log_evidence, converged, np.pad(root, ((0, 0), (0, len(peak) - size))), elsewhere
+            peak, draw, log_evidence, converged, np.pad(root, ((0, 0), (0, len(peak) - size))), self._elsewhere
         )

@@ -11,7 +11,8 @@ import numpy as np
 from pytulpa.approximation.joint import Joint
 from pytulpa.approximation.refinements.skew import shapes_for
 from pytulpa.arrays import Floats, Ints
-from pytulpa.likelihood.tilted import Spread, Tilted
+from pytulpa.likelihood.groups import Groups
+from pytulpa.likelihood.tilted import Tilted
 from pytulpa.linalg import stacks
 from pytulpa.linalg.cholesky import Cholesky
 from pytulpa.linalg.pattern import Pattern
@@ -35,8 +36,25 @@ def _design(pattern: Pattern, n_rows: int) -> tuple[Ints, Floats, int]:
     return probe, (probe[:, None] == np.arange(len(pattern.rounds) + count)) * signs[:, None], b - own
 
 
+def inner_groups(
+    joint: Joint, theta: Floats, temperature: float, coefficients: Floats | None, sds: Floats, loadings: Floats
+) -> Groups:
+    """The first round's effects, in units of `sds` from `theta`. Rows without one make a last group."""
+    pattern, predictor, count = joint.algebra.pattern, joint.likelihood.predictor, len(sds)
+    places = [pattern.place[joint.size + each.index] for each in predictor.effects]
+    pull, stiffness = np.zeros((2, len(theta), count + 1))
+    stiffness[:, -1] = 1
+    if coefficients is not None:
+        which = pattern.order[:count] - joint.size
+        pull[:, :-1] = (joint.latent.times(coefficients, theta[:, joint.effects].T)[which] * sds).T
+        stiffness[:, :-1] = (joint.latent.diagonal(coefficients)[which] * sds**2).T
+    of_rows = np.min([np.full(predictor.n_rows, count), *places], axis=0)
+    aux, eta = joint.aux(theta), joint.eta(theta)
+    return Groups(joint.likelihood, aux, temperature, eta, loadings, of_rows, pull, stiffness)
+
+
 class Probes:
-    """The first round's coordinates are the inner ones. Rows without one make a last group."""
+    """The first round's coordinates are the inner ones."""
 
     def __init__(self, joint: Joint, factor: Cholesky, theta: Floats) -> None:
         self._joint, self._factor, self._theta, self._pattern = joint, factor, theta, factor.pattern
@@ -61,27 +79,29 @@ class Probes:
         return eta.reshape(-1, *moves.shape[1:], predictor.n_rows)
 
     @functools.cached_property
-    def spread(self) -> Spread:
-        joint, count, predictor = self._joint, len(self._inner), self._joint.likelihood.predictor
-        places = [self._pattern.place[joint.size + each.index] for each in predictor.effects]
-        groups = np.min([np.full(predictor.n_rows, count), *places], axis=0)
-        inner, outer = self._loadings[:, 0] * bool(count), self._loadings[:, bool(count) :]
+    def inner(self) -> Floats:
+        """Each predictor's loading on its row's inner coordinate, (predictors, batch, rows)."""
+        return self._loadings[:, 0] * bool(len(self._inner))
+
+    @functools.cached_property
+    def covariance(self) -> Floats:
+        """Of each row's predictors, from all but the inner coordinates."""
+        outer = self._loadings[:, bool(len(self._inner)) :]
         covariance = np.ascontiguousarray(np.einsum("jsbr,ksbr->jkbr", outer, outer))
         if self._removed.size:
             removed = self._on_rows(self._removed)
             covariance -= np.einsum("jsbr,ksbr->jkbr", removed, removed)
             np.maximum(stacks.diagonal(covariance), 0, out=stacks.diagonal(covariance))
-        return Spread(joint.eta(self._theta), np.ascontiguousarray(inner), covariance, groups)
+        return covariance
 
-    def cavity(self, coefficients: Floats | None) -> tuple[Floats, Floats]:
-        """Minus the prior's slope and curvature along each inner coordinate, (batch, groups)."""
-        joint, (pull, stiffness) = self._joint, np.zeros((2, len(self._theta), len(self._inner) + 1))
-        stiffness[:, -1] = 1
-        if coefficients is not None:
-            sds, which = self.moves[self._inner, 0], self._inner - joint.size
-            pull[:, :-1] = (joint.latent.times(coefficients, self._theta[:, joint.effects].T)[which] * sds).T
-            stiffness[:, :-1] = (joint.latent.diagonal(coefficients)[which] * sds**2).T
-        return pull, stiffness
+    @property
+    def variances(self) -> Floats:
+        return stacks.diagonal(self.covariance) + self.inner**2
+
+    def tilted(self, coefficients: Floats | None, temperature: float) -> Tilted:
+        joint, sds = self._joint, self.moves[self._inner, 0]
+        groups = inner_groups(joint, self._theta, temperature, coefficients, sds, self.inner)
+        return Tilted(groups, self.covariance, joint.scales)
 
     def outer_curvature(self, coefficients: Floats | None, information: Floats) -> Floats:
         """The likelihood's curvature along the outer probes, summed: all of theirs, less the prior's part."""
@@ -117,12 +137,12 @@ class Probes:
 
     def shapes(self, tilted: Tilted, temperature: float) -> Floats:
         """For `Skew`, (batch, 2, latent values). An outer coordinate's skewness is its third derivative."""
-        joint, spread, pattern = self._joint, self.spread, self._pattern
-        likelihood, aux, steps = joint.likelihood, joint.aux(self._theta), np.sqrt(spread.variances) + 1e-100
+        joint, eta, pattern = self._joint, self._joint.eta(self._theta), self._pattern
+        likelihood, aux, steps = joint.likelihood, joint.aux(self._theta), np.sqrt(self.variances) + 1e-100
         third = np.empty_like(steps)
         for k, step in enumerate(steps * np.eye(len(steps))[..., None, None]):
             below, above = (
-                likelihood.family.information(spread.eta + each, likelihood.rows, aux)[k, k]
+                likelihood.family.information(eta + each, likelihood.rows, aux)[k, k]
                 for each in (-step, step)
             )
             third[k] = np.nan_to_num((below - above) / (2 * steps[k]), posinf=0, neginf=0)

@@ -93,11 +93,17 @@ def search_starts(joint: Joint, temperature: float) -> Floats:
     if joint.has_dispersion and joint.least_squares:
         # Pooling depends on the SDs' ratio to the noise. Wide noise can also absorb a conflict with the prior.
         starts[:, joint.own.start] += _LITTLE_NOISE * high.any(axis=1)
+        # Effects of any size can absorb a conflict with the coefficients' prior, if the noise is small beside them.
+        starts[:, sds] += _UNPOOLED * high
         scores = joint.prior.scores(starts[0, : joint.size])[joint.prior.df > 0]
         if scores @ scores > joint.size + 8:
             starts = np.vstack(
                 [starts, starts[0] + np.log(scores @ scores) * 2 * np.eye(joint.dim)[joint.own.start]]
             )
+    if len(sds) and (scores := joint.prior.scores(starts[0, : joint.size])[joint.prior.df > 0]) @ scores > joint.size + 8:
+        # So can effects that are as large as the conflict.
+        starts = np.vstack([starts, starts[len(high) - 1]])
+        starts[-1, sds] += _UNPOOLED + np.log(scores @ scores) / 2
     return np.vstack([starts, bases[1:]])
 
 

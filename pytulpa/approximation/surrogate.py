@@ -16,6 +16,7 @@ from pytulpa.approximation.refinements.skew import Skew
 from pytulpa.approximation.search import HyperMode
 from pytulpa.approximation.splines import Knots
 from pytulpa.arrays import Floats, Ints
+from pytulpa.likelihood.tilted import CLIFF
 from pytulpa.linalg import stacks
 from pytulpa.linalg.cholesky import Cholesky
 from pytulpa.linalg.subspace import Subspace
@@ -24,8 +25,10 @@ from pytulpa.threads import BLOCK_SIZE, map_blocks, slices
 
 # The nodes' distances from the mode, in SDs: for a narrow axis, for one of few, and for one of many.
 _NARROW, _FEW, _MANY = (2.8,), (1.0, 2.0, 3.2, 5.0), (1.4, 3.2)
+_CLOSE = (0.4, 0.8, 1.2, 1.6, 2.0, 2.5, 3.0, 3.6, 4.3, 5.0, 6.0)  # where groups have cliffs
 _NARROW_SD, _MOST_FEW = 0.12, 3
 _DEEPEST = 25.0  # nats below the mode. A spline through a deeper node would ring
+_PLAUSIBLE = 7.0  # nats below the mode
 _TIGHTEST = 1e18  # times the mode's precision. Beyond this, rounding would pass for a perfect fit
 _LEAST_FALL = 0.3  # nats an SD, beyond the last node
 
@@ -95,10 +98,16 @@ class Conditional:
             )
         ).T
 
+    def conditional_sds(self) -> Floats:
+        """How far each coordinate of the noise moves its own latent value."""
+        return (1 if self.scale is None else self.scale[self.factor.pattern.order]) / self.factor.pivots
+
     def prior_shares(self) -> Floats:
         """Roughly the prior's part of the precision along each coordinate of the noise."""
-        diagonal = self.prior_diagonal if self.scale is None else self.prior_diagonal * self.scale**2
-        return np.minimum(diagonal[self.factor.pattern.order] / self.factor.pivots**2, 1)
+        return np.minimum(self.prior_diagonal[self.factor.pattern.order] * self.conditional_sds() ** 2, 1)
+
+    def without_skew(self, coordinates: slice) -> "Conditional":
+        return self if self.skew is None else dataclasses.replace(self, skew=self.skew.without(coordinates))
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,9 +139,10 @@ class Surrogate(ABC):
         shapes = np.concatenate([node.shapes for node in self.nodes]).transpose(1, 2, 0)
         self._shapes = np.ascontiguousarray(shapes) if shapes.any() else None
 
-    def _fit_nodes(self, mode: HyperMode) -> list[Normals]:
+    def _fit_nodes(self, mode: HyperMode, steep: bool = False) -> list[Normals]:
         root, top = self.axes.root, float(mode.fit.heights[0])
-        wide = _FEW if len(root) <= _MOST_FEW and factorises_cheaply(self.joint) else _MANY
+        few = len(root) <= _MOST_FEW and factorises_cheaply(self.joint)
+        wide = _MANY if not few else _CLOSE if steep else _FEW
         radii = [np.array(_NARROW if np.abs(row).max() < _NARROW_SD else wide) for row in root]
         steps = np.concatenate(
             [np.outer(np.append(-own, own), row) for own, row in zip(radii, root, strict=True)]
@@ -142,6 +152,8 @@ class Surrogate(ABC):
             [mode.fit],
             0,
         )
+        if not steep and (fits.loading[fits.heights > top - _DEEPEST] > CLIFF).any() and root.max() > _NARROW_SD:
+            return self._fit_nodes(mode, steep=True)
         for own in radii:
             knots, falls = [(0.0, 0)], []
             for sign in (-1, 1):
@@ -158,15 +170,21 @@ class Surrogate(ABC):
                 start += len(own)
                 falls.append(max(fall, _LEAST_FALL))
             points, numbers = map(np.array, zip(*sorted(knots), strict=True))
-            self._lines.append(_Axis(Knots(points), numbers, (falls[0], falls[1])))
+            self._lines.append(_Axis(Knots(points, steep), numbers, (falls[0], falls[1])))
         return nodes
+
+    @property
+    def has_cliffs(self) -> bool:
+        """Whether the hyperparameters may reach values at which some groups' effects are far from normal."""
+        top = self._heights[0]
+        return any(node.loading[0] > 2 * CLIFF and node.heights[0] > top - _PLAUSIBLE for node in self.nodes)
 
     def _weights(self, hyper: Floats) -> Floats:
         """Of the nodes, (nodes, particles)."""
         weights = np.zeros((len(self.nodes), len(hyper)))
         weights[0] = 1 - len(self._lines)
         for line, y in zip(self._lines, self.axes.whiten(hyper).T, strict=False):
-            weights[line.nodes] += line.knots.cubic(y).T
+            weights[line.nodes] += line.knots.weights(y).T
         return weights
 
     def _log_tightness(self, diagonals: Floats) -> Floats:
@@ -195,8 +213,10 @@ class Surrogate(ABC):
     def given(self, hyper: Floats, sharpening: float = 0.0) -> Conditional:
         """With the temperature raised by the small share `sharpening`."""
 
-    @abstractmethod
-    def _log_marginal(self, hyper: Floats) -> Floats: ...
+    def _log_marginal(self, hyper: Floats) -> Floats:
+        """Through the nodes' heights. Taking out a unit normal leaves little for the spline to follow."""
+        at_nodes, here = ((self.axes.whiten(each) ** 2).sum(axis=1) / 2 for each in (self._hyper, hyper))
+        return (self._heights + at_nodes) @ self._weights(hyper) - here
 
     @property
     @abstractmethod
@@ -283,6 +303,8 @@ class OwnFactors(Surrogate):
         return self._given(hyper, sharpening)[0]
 
     def _log_marginal(self, hyper: Floats) -> Floats:
+        if any(line.knots.straight for line in self._lines):  # no quadratic holds from one node to the next
+            return super()._log_marginal(hyper)
         normal, level = self._given(hyper, 0.0)
         peak = np.einsum("ip,ip->p", normal.shift, normal.shift) / 2
         # Beyond this, what the peak cancels against is lost to rounding.
@@ -312,8 +334,6 @@ class SharedFactor(Surrogate):
         self._logs = self._log_tightness(diagonals)
         self._diagonals = diagonals / np.exp(self._logs)
         self._scaled_means = (self._means - self._origin) / self._scale(diagonals, prior_diagonals)
-        # A unit normal leaves little for the spline to follow.
-        self._excess = self._heights + (self.axes.whiten(self._hyper) ** 2).sum(axis=1) / 2
 
     @property
     def width(self) -> int:
@@ -340,9 +360,6 @@ class SharedFactor(Surrogate):
         return Conditional(
             hyper, self._factor, origin, shift, scale, self._skew(weights), diagonal, joint.algebra.subspace
         )
-
-    def _log_marginal(self, hyper: Floats) -> Floats:
-        return self._excess @ self._weights(hyper) - (self.axes.whiten(hyper) ** 2).sum(axis=1) / 2
 
 
 def surrogate_at(mode: HyperMode, temperature: float) -> Surrogate:

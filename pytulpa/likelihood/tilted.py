@@ -5,44 +5,41 @@ and by all the others. The others are averaged over, as in a variational fit. Th
 by its rows' true density, as in expectation propagation, so a group of any shape gets its own moments.
 """
 
+import dataclasses
 import functools
-from dataclasses import dataclass
 
 import numpy as np
 import scipy
 
 from pytulpa.arrays import Floats, Ints
-from pytulpa.likelihood.tiles import Likelihood
+from pytulpa.likelihood.groups import Groups
 from pytulpa.linalg import stacks
 
 _RIDGE = (
     1e-4  # of a predictor's variance: the regression falls back on the derivative where tilting leaves none
 )
+CLIFF = 3.5  # natural scales. An inner coordinate that moves a predictor further makes a cliff of its density
 _SMALL_SD = 0.04  # in the predictor's natural scale. Its part in a mean is half its square
 
 
-@dataclass(frozen=True, eq=False)
-class Spread:
-    """The rows' predictors under a normal fit. Arrays end in (batch, rows), and `groups` is (rows,)."""
-
-    eta: Floats  # the means
-    inner: Floats  # each predictor's loading on its row's inner coordinate
-    covariance: Floats  # from all the other coordinates
-    groups: Ints  # numbers the inner coordinates from 0
-
-    @property
-    def variances(self) -> Floats:
-        return stacks.diagonal(self.covariance) + self.inner**2
-
-
 @functools.cache
-def _inner_rule(size: int) -> tuple[Floats, Floats]:
-    """Gauss-Hermite, or for a large SD, which makes a density a cliff, close and even nodes."""
+def _fixed_rule(size: int) -> tuple[Floats, Floats]:
+    """Gauss-Hermite, or close and even nodes. The weights are for the integrand itself."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(size)
     if size > 15:
         nodes = np.linspace(-6, 6, size)
         weights = np.exp(-(nodes**2) / 2)
-    return nodes, np.log(weights / weights.sum())
+    return nodes[:, None, None], (np.log(weights / weights.sum()) + nodes**2 / 2)[:, None, None]
+
+
+def _inner_rule(groups: Groups, widest: float) -> tuple[Floats, Floats]:
+    """Nodes and log weights, as fine as the `widest` loading needs. For a cliff they are Simpson's."""
+    if not widest > CLIFF:
+        return _fixed_rule(1 if widest == 0 else 5 if widest < 0.25 else 11 if widest < 1.3 else 29)
+    ends = groups.grid(13)[0]
+    widths = np.diff(ends, axis=0, prepend=ends[:1], append=ends[-1:]) / (6 * np.sqrt(2 * np.pi))
+    weights = np.concatenate([widths[:-1] + widths[1:], 4 * widths[1:-1]])
+    return np.concatenate([ends, (ends[1:] + ends[:-1]) / 2]), np.log(weights)
 
 
 def _outer_rule(root: Floats) -> tuple[Floats, Floats]:
@@ -56,69 +53,39 @@ def _outer_rule(root: Floats) -> tuple[Floats, Floats]:
 class Tilted:
     """The rows' distribution on a grid. Its arrays are (..., inner nodes, outer points, batch, rows).
 
-    The prior's log density along each inner coordinate z is ``-z (pull + z stiffness / 2)``; both are
-    (batch, groups). `scales` is each predictor's natural one.
+    `covariance`, (predictors, predictors, batch, rows), comes from all but the inner coordinates.
     """
 
-    def __init__(
-        self,
-        likelihood: Likelihood,
-        aux: Floats,
-        temperature: float,
-        spread: Spread,
-        cavity: tuple[Floats, Floats],
-        scales: Floats,
-    ) -> None:
-        self._likelihood, self._aux, self._eta, self._variances = (
-            likelihood,
-            aux,
-            spread.eta,
-            spread.variances,
-        )
-        self._weights, (pull, stiffness) = temperature * likelihood.rows.weights, cavity
-        widest = float((np.abs(spread.inner).max(axis=(1, 2)) / scales).max())
-        nodes, log_weights = _inner_rule(
-            1 if widest == 0 else 5 if widest < 0.25 else 11 if widest < 1.3 else 29
-        )
-        outer, chances = np.zeros_like(spread.eta[:, None]), np.ones(1)
-        self.covariance = 0 * spread.covariance  # the part that is averaged over
-        if (
-            widest == 0
-            or (stacks.diagonal(spread.covariance).max(axis=(1, 2)) > (_SMALL_SD * scales) ** 2).any()
-        ):
-            self.covariance = spread.covariance
-            outer, chances = _outer_rule(stacks.cholesky(spread.covariance.copy())[0])
-        self._shifts = spread.inner[:, None, None] * nodes[:, None, None, None] + outer[:, None]
-        centre, at = likelihood.family.log_density(spread.eta, likelihood.rows, aux), nodes[:, None, None]
-        changes = (np.einsum("o,qobr->qbr", chances, self.log_density(aux)) - centre) * self._weights
-        heights = _group_sums(changes, spread.groups, pull.shape[1]) - at * (pull + at * (stiffness - 1) / 2)
-        heights, groups = np.fmax(heights + log_weights[:, None, None], -np.inf), spread.groups
+    def __init__(self, groups: Groups, covariance: Floats, scales: Floats) -> None:
+        self._groups, self._likelihood, self._aux, self._eta = groups, groups.likelihood, groups.aux, groups.eta
+        self._variances = stacks.diagonal(covariance) + groups.inner**2
+        self._weights = groups.temperature * groups.likelihood.rows.weights
+        self.loading = (np.abs(groups.inner).max(axis=2) / scales[:, None]).max(axis=0)  # the widest in each fit
+        nodes, log_weights = _inner_rule(groups, widest := float(np.nan_to_num(self.loading).max()))
+        outer, chances = np.zeros_like(groups.eta[:, None]), np.ones(1)
+        self.covariance = 0 * covariance  # the part that is averaged over
+        if widest == 0 or (stacks.diagonal(covariance).max(axis=(1, 2)) > (_SMALL_SD * scales) ** 2).any():
+            self.covariance = covariance
+            outer, chances = _outer_rule(stacks.cholesky(covariance.copy())[0])
+        moves = groups.inner[:, None] * (groups.on_rows(nodes) if widest > CLIFF else nodes)
+        self._shifts = moves[:, :, None] + outer[:, None]
+        changes = np.einsum("o,qobr->qbr", chances, self.log_density(groups.aux)) - groups.log_densities(groups.eta)
+        heights = groups.sums(changes) + groups.log_prior(nodes) + log_weights
         top = heights.max(axis=0)
         shares = np.exp(heights - top)
         total = shares.sum(axis=0)
         shares /= total
         self.log_ratio = (top + np.log(total)).sum(axis=1)  # of the integral to Laplace's
-        self.mean = np.einsum("q,qbg->bg", nodes, shares)  # of each inner coordinate, like the next
-        centred = at - self.mean
+        self.mean = (nodes * shares).sum(axis=0)  # of each inner coordinate, like the next
+        centred = nodes - self.mean
         second = shares * centred**2
         variance = second.sum(axis=0) + 1e-9
         self.skewness = (second * centred).sum(axis=0) / variance**1.5
         self.kurtosis = (second * centred**2).sum(axis=0) / variance**2 - 3
-        self._shares = shares.take(groups, axis=2)[:, None] * chances[:, None, None]
-
-    def _points(self, aux: Floats) -> tuple[Floats, Floats]:
-        """As a family takes them."""
-        points = self._eta[:, None, None] + self._shifts
-        copies = points.shape[1] * points.shape[2]
-        return points.reshape(len(points), -1, points.shape[-1]), aux if len(aux) == 1 else np.tile(
-            aux, (copies, 1)
-        )
+        self._shares = groups.on_rows(shares)[:, None] * chances[:, None, None]
 
     def log_density(self, aux: Floats) -> Floats:
-        eta, aux = self._points(aux)
-        return self._likelihood.family.log_density(eta, self._likelihood.rows, aux).reshape(
-            self._shifts.shape[1:]
-        )
+        return dataclasses.replace(self._groups, aux=aux).log_densities(self._eta[:, None, None] + self._shifts)
 
     def _weighted(self, values: Floats) -> Floats:
         """Points that overflow have no share."""
@@ -146,7 +113,7 @@ class Tilted:
     def derivatives(self) -> tuple[Floats, Floats]:
         """The tempered score at the means and the curvature, from regressing each row's score on its predictors."""
         family, rows, count = self._likelihood.family, self._likelihood.rows, len(self._eta)
-        eta, aux = self._points(self._aux)
+        eta, aux = self._groups.flattened(self._eta[:, None, None] + self._shifts)
         scores = self._weighted(family.score(eta, rows, aux).reshape(self._shifts.shape))
         shift = np.einsum("kqobr,qobr->kbr", self._shifts, self._shares)
         centred = self._shifts - shift[:, None, None]
@@ -165,10 +132,3 @@ class Tilted:
             information = information * share + (information * share).swapaxes(0, 1)
         score = scores.sum(axis=(1, 2)) + np.einsum("jkbr,kbr->jbr", information, shift)
         return score * self._weights, information * self._weights
-
-
-def _group_sums(values: Floats, groups: Ints, count: int) -> Floats:
-    """Along the last axis."""
-    parts = np.ones(len(groups)), groups, np.arange(len(groups) + 1)
-    sums = scipy.sparse.csc_array(parts, (count, len(groups))) @ values.reshape(-1, len(groups)).T
-    return np.ascontiguousarray(sums.T).reshape(*values.shape[:-1], -1)

@@ -13,19 +13,21 @@ _NUDGE = 1e-5
 _SMOOTHING = 0.1  # the step over which the held map's slope, which has jumps, is differenced
 
 
-class GivenHeld(Protocol):
+class NoiseMap(Protocol):
     """The map of the noise, (size, particles), for each particle's held coordinates."""
 
     def forward(self, z: Floats) -> tuple[Floats, Floats]:
         """Give theta, and the log of the Jacobian's determinant."""
 
+    def prior_shares(self) -> Floats:
+        """Roughly the prior's part of the precision along each coordinate."""
+
+
+class GivenHeld(NoiseMap, Protocol):
     def inverse(self, theta: Floats) -> Floats: ...
 
     def pull_back(self, z: Floats, gradient: Floats) -> Floats:
         """Turn the gradient of a log density in theta's leading coordinates into that in the noise."""
-
-    def prior_shares(self) -> Floats:
-        """Roughly the prior's part of the precision along each coordinate."""
 
 
 class SplitFrame(Frame):
@@ -37,6 +39,11 @@ class SplitFrame(Frame):
     cost: float  # rough seconds a particle, for `given` and one `forward`
     log_mass: float  # roughly, of the mode that it was fitted to
     rivals: tuple["SplitFrame", ...] = ()  # the frames of other modes
+    n_global: int  # the noise's last coordinates, which every row informs
+    may_have_tails: bool  # heavier than normal ones, in those coordinates
+    n_exact: int  # the noise's first coordinates, which `exactly_given` maps to their own posterior
+    exact_cost: float
+    needs_exact: bool  # without that map, some of the posterior might never be reached
 
     @abstractmethod
     def forward_held(self, held: Floats) -> tuple[Floats, Floats]:
@@ -48,6 +55,9 @@ class SplitFrame(Frame):
     @abstractmethod
     def given(self, values: Floats, sharpening: float = 0.0) -> GivenHeld:
         """At these last coordinates of theta, with the temperature raised by the small share `sharpening`."""
+
+    @abstractmethod
+    def exactly_given(self, values: Floats, sharpening: float = 0.0) -> NoiseMap: ...
 
     @abstractmethod
     def leading_gradient(self, theta: Floats) -> Floats:

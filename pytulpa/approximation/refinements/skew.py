@@ -89,6 +89,11 @@ class Skew:
             np.reciprocal(np.sqrt(variance, out=variance), out=variance),
         )
 
+    def without(self, coordinates: slice) -> "Skew":
+        shapes = np.array([self._bend, self._waist / _WIDTH])
+        shapes[:, coordinates] = 0
+        return Skew(shapes)
+
     def _map(self, z: Floats) -> tuple[Floats, Floats]:
         """Give u and its slope."""
         square = z * z + _WIDTH**2

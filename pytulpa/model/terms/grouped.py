@@ -147,8 +147,20 @@ class GroupedTerm:
             root = np.einsum("ij,jkp->ikp", np.linalg.inv(self.basis) if inverse else self.basis, root)
         return self._joined(*covariance.sds_and_angles(root, self.pairs))
 
-    def _raw(self, u: Floats) -> Floats:
+    def to_stated(self, u: Floats) -> Floats:
         return u if self.basis is None else self._rebased(self._root(u))
+
+    @property
+    def restated(self) -> bool:
+        return self.basis is not None and not self.standardised
+
+    def from_stated(self, stated: Floats) -> tuple[Floats, Floats]:
+        u = self._rebased(self._root(stated), inverse=True)
+        return u, -self._log_volume_ratio(u, stated)
+
+    def stated_median(self) -> Floats:
+        sds = [prior.quantile(np.full(1, 0.5)) for prior in self.priors]
+        return self._joined(np.transpose(sds), np.zeros((1, len(self.pairs))))[0]
 
     def _log_volume_ratio(self, u: Floats, raw: Floats) -> Floats:
         """The log Jacobian from `u` to `raw`. The basis has determinant one."""
@@ -156,7 +168,7 @@ class GroupedTerm:
         return own - other
 
     def values(self, u: Floats) -> Floats:
-        sds, angles = self._split(self._raw(u))
+        sds, angles = self._split(self.to_stated(u))
         root = covariance.correlation_root(angles, self.pairs, len(self.columns))
         correlations = [(root[i] * root[j]).sum(axis=0) for i, j in self.pairs]
         return np.column_stack([sds[:, : len(self.priors)], *correlations])
@@ -174,7 +186,7 @@ class GroupedTerm:
     def log_jacobian(self, u: Floats) -> Floats:
         """What a log density gains on the scale of the raw columns' `u`, and of standardised effects."""
         gain = -self.precision(u)[1] / 2
-        return gain if self.basis is None else gain - self._log_volume_ratio(u, self._raw(u))
+        return gain if self.basis is None else gain - self._log_volume_ratio(u, self.to_stated(u))
 
     def stated_log_prior(self, values: Floats) -> Floats:
         """Up to a constant, of the SDs and correlations that the priors are on."""
@@ -205,12 +217,12 @@ class GroupedTerm:
         u = np.zeros(self.n_hyper)
         for j, free in enumerate(map(Unconstrained, self.priors)):
             # A prior on the raw columns says nothing of these SDs, one by one.
-            ends = np.array([1e-6, 1 - 1e-6] if self.basis is None or self.standardised else [0.0, 1.0])
+            ends = np.array([0.0, 1.0] if self.restated else [1e-6, 1 - 1e-6])
             u[j] = free.unconstrain(np.clip(self.guesses[j], *free.prior.quantile(ends)))
         return u
 
     def log_prior(self, u: Floats) -> Floats:
-        stated = u if self.basis is None or self.standardised else self._raw(u)
+        stated = self.to_stated(u) if self.restated else u
         total = np.zeros(len(u)) if stated is u else self._log_volume_ratio(u, stated)
         for j, prior in enumerate(self.priors):
             total += Unconstrained(prior).log_density(stated[:, j])
@@ -242,7 +254,7 @@ class GroupedTerm:
         sds = [Unconstrained(prior).sample(rng, count) for prior in self.priors]
         angles = [np.log(np.divide(*rng.standard_gamma(shape, (2, count)))) / 2 for shape in self._shapes]
         u = np.reshape([*sds, *angles], (self.n_hyper, count)).T
-        if self.basis is not None and not self.standardised:
-            u = self._rebased(self._root(u), inverse=True)
+        if self.restated:
+            u = self.from_stated(u)[0]
         root = self._for_predictors(np.linalg.cholesky(self._between), self._root(u))
         return u, (rng.standard_normal((count, len(self.levels), self.width)) @ root.T).reshape(count, -1)

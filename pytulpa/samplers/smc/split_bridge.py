@@ -7,6 +7,7 @@ import dataclasses
 import math
 import sys
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,17 +25,20 @@ from pytulpa.samplers.smc.lineage import Lineage
 from pytulpa.samplers.smc.pool import Pool
 from pytulpa.samplers.smc.population import Stage, Unvouched
 from pytulpa.samplers.smc.record import Estimate, Record, Tabulation
-from pytulpa.samplers.smc.split_population import Given, Points, SplitDensity, SplitMover
+from pytulpa.samplers.smc.split_moves import SplitMover
+from pytulpa.samplers.smc.split_population import Given, Points, SplitDensity
 from pytulpa.samplers.split_frame import SplitFrame
 from pytulpa.samplers.target import Target
 from pytulpa.samplers.weights import effective_share, largest_fraction, normalise, systematic
 
 # Shares of the draws whose noise is wider, and by how much, over the root of its size. They bound the weights.
 _WIDE_SHARES, _WIDENINGS = np.array([0.92, 0.06, 0.02]), np.array([0.0, 1.5, 4.0])
-_USABLE, _HEAVY_TAIL = (
-    0.3,
-    0.6,
-)  # the least effective share, and the largest Pareto k, of an importance sample
+_CLOSE, _USABLE = 0.4, 0.08  # effective shares: of a reference that needs no refitting, and of one that needs no moves
+_HEAVY_TAIL = 0.7  # Pareto's k (Vehtari et al. 2024)
+_MOST_HELD = 40  # coordinates of the noise, beyond which a fitted reference is no better than the standard one
+_QUIET, _NOISY = 0.7, 2.5  # variances of the log weights from the noise: harmless, and too much to refit under
+_ADAPTING_SECONDS, _ADAPTING_ROUNDS = 1.5, (3, 10)
+_MOST_CROSSINGS = 8
 _SECONDS = 0.03  # worth spending, for each 1,000 particles, on precision beyond what is vouched for
 _EVIDENCE_WANTED = 0.08  # nats, with 1,000 particles
 _MOST_TIES = 0.03  # of the draws. They upset Pareto smoothing
@@ -72,10 +76,26 @@ def run_split(
         assert isinstance(frame, SplitFrame)
         records.append(
             _Bridge(
-                rng, SplitDensity(target, frame, stop), size, most_moves, control, request, report
+                rng, SplitDensity.of(target, frame, stop), size, most_moves, control, request, report
             ).record()
         )
     return tuple(records), pd.DataFrame([dataclasses.asdict(stage) for stage in stages])
+
+
+class _Crossing(NamedTuple):
+    points: Points
+    mover: SplitMover
+    lineage: Lineage
+    evidence: Estimate
+    ess: float
+
+
+def _has_heavy_tail(log_weights: Floats) -> bool:
+    """By Pareto's k. Above a half the variance may be infinite, which matters if one weight is much of its estimate."""
+    weights = normalise(log_weights)[0]
+    if weights.max() * len(weights) < 8:
+        return False
+    return pareto_k(log_weights) > (0.5 if weights.max() ** 2 > 0.2 * (weights @ weights) else _HEAVY_TAIL)
 
 
 class _Bridge:
@@ -91,27 +111,59 @@ class _Bridge:
     ) -> None:
         self._rng, self._density, self._size, self._most_moves = rng, density, size, most_moves
         self._control, self._request, self._report = control, request, report
-        self._scales = 1 + _WIDENINGS / math.sqrt(density.n_noise + 2)
-        self._pass_seconds = 1000 * (density.target.cost + density.frames[0].cost + 2e-6)
         # WBIC's error is that of the mean log-likelihood, which is widest when tempered.
         self._sharpen = density.temperature < 1
         self._room = max(int(_MOST_STORED / (size * density.target.dim)), 2)
 
+    @property
+    def _pass_seconds(self) -> float:
+        return 1000 * self._density.cost
+
     def record(self) -> Record:
-        points, log_weights, controls = self._draw()
+        """Try the frames' own reference, then one refitted to the posterior, and then moves."""
+        frames, usable = self._density.frames, max(_USABLE, 1.5 / self._room)
+        cliffs = self._can_be_exact and any(frame.needs_exact for frame in frames)
+        if any(frame.may_have_tails for frame in frames) and frames[0].n_global <= _MOST_HELD:
+            self._density = self._density.with_noise(frames[0].n_noise - frames[0].n_global)
+        if not cliffs and (record := self._by_importance(max(_CLOSE, usable))):
+            return record
+        for _ in range(2):
+            refitted = self._refit(cliffs)
+            if record := self._by_importance(usable):
+                return record
+            if not refitted:
+                break
+        points, log_weights, _ = self._latest
         if np.isfinite(log_weights).sum() < 10:
             raise Unvouched("hardly any of its starting points gave the data a positive density")
-        if effective_share(log_weights) > _USABLE and (
-            record := self._by_importance(points, log_weights, controls)
-        ):
-            return record
-        return self._by_moves(*self._cross(points, log_weights))
+        return self._by_moves(*self._cross_enough(points, log_weights))
+
+    @property
+    def _can_be_exact(self) -> bool:
+        frame = self._density.frames[0]
+        return frame.n_exact > 0 and frame.n_noise - frame.n_exact <= _MOST_HELD
+
+    def _refit(self, cliffs: bool) -> bool:
+        """Integrate out the noise if it is the trouble, and fit a reference to all that is held. Say if that was done."""
+        density, frame = self._density, self._density.frames[0]
+        if frame.n_global <= _MOST_HELD:
+            density = density.with_noise(frame.n_noise - frame.n_global)
+        variance = math.inf if cliffs or density.exact else density.noise_variance(self._rng)
+        if variance > (_NOISY if 1000 * frame.exact_cost > _ADAPTING_SECONDS else _QUIET) and self._can_be_exact:
+            density = dataclasses.replace(density.with_noise(frame.n_exact), exact=True)
+        elif variance > _NOISY or not density.n_held:
+            return False
+        count = min(200 + 50 * density.n_held, 1000)
+        rounds = int(np.clip(_ADAPTING_SECONDS / (count * density.cost), *_ADAPTING_ROUNDS))
+        self._density = density.adapted(self._rng, count, rounds)
+        return True
 
     def _draw(self) -> tuple[Points, Floats, Floats]:
         """Antithetic pairs from the reference, their log weights, and their control variates."""
         rng, density, count = self._rng, self._density, self._size
         modes, held = density.sample_held(rng, count)
-        scales = rng.choice(self._scales, count // 2, p=_WIDE_SHARES).repeat(2)
+        widths = 1 + _WIDENINGS * (not density.exact) / math.sqrt(density.n_noise + 2)
+        scales = rng.choice(widths, count // 2, p=_WIDE_SHARES).repeat(2)
         points = Points(
             modes,
             held,
@@ -134,7 +186,7 @@ class _Bridge:
         columns = columns[np.argsort(where)]
         radius, size = columns[:, 0] + density.n_noise, density.n_noise
         layers = (
-            np.log(_WIDE_SHARES) - size * np.log(self._scales) + np.outer(radius / 2, 1 - self._scales**-2.0)
+            np.log(_WIDE_SHARES) - size * np.log(widths) + np.outer(radius / 2, 1 - widths**-2.0)
         )
         log_core = -scipy.special.logsumexp(
             layers, axis=1
@@ -144,16 +196,16 @@ class _Bridge:
     def _noise_controls(self, given: Given, points: Points) -> Floats:
         """With mean zero under the reference; then the one with mean zero under the posterior."""
         squares = np.square(points.noise.T) - 1
-        of_prior = np.einsum("ip,ip->p", given.normal.prior_shares(), squares)
+        of_prior = np.einsum("ip,ip->p", given.prior_shares(), squares)
         sharpened = given.sharpened(points) if self._sharpen else np.zeros(len(points))
         return np.column_stack([squares.sum(axis=0), of_prior, *squares[-_MOST_SQUARES:], sharpened])
 
     def _held_controls(self, points: Points) -> Floats:
         """Legendre's polynomials of the ranks, which can follow a step, and indicators of the modes."""
         density, columns = self._density, []
-        for number, frame in enumerate(density.frames):
+        for number, reference in enumerate(density.references):
             own = (points.mode == number) / density.shares[number]
-            u, core = frame.held_reference.core(points.held, frame.held_reference.log_density(points.held))
+            u, core = reference.core(points.held, reference.log_density(points.held))
             ranks, count = scipy.special.erf(u / math.sqrt(2)), u.shape[1]
             shapes = legvander(ranks, 8 if count < 3 else 4 if count < 7 else 2)[..., 1:].reshape(
                 len(u), -1 if count else 0
@@ -183,7 +235,11 @@ class _Bridge:
         wished = min(done * table.shortfall(evidence_error, self._size) ** 2, _SECONDS / seconds)
         return math.ceil(min(max(done * needed**2, math.floor(wished)), 3 * done, self._most_moves)) - done
 
-    def _by_importance(self, first: Points, log_weights: Floats, columns: Floats) -> Record | None:
+    def _by_importance(self, least: float) -> Record | None:
+        """Give up if the draws' effective share is under `least`."""
+        first, log_weights, columns = self._latest = self._draw()
+        if effective_share(log_weights) < least:
+            return None
         thetas, log_liks, held = [first.theta], [first.log_lik], self._held_controls(first)
         more = max(self._control.smc_min_moves - 1, min(self._most_moves - 1, 1))
         while True:
@@ -194,7 +250,7 @@ class _Bridge:
                 held = np.vstack([held, self._held_controls(points)])
             weights, log_mean = normalise(log_weights)
             share, count = effective_share(log_weights), len(thetas)
-            if share < _USABLE or (weights.max() * len(weights) > 8 and pareto_k(log_weights) > _HEAVY_TAIL):
+            if share < least or _has_heavy_tail(log_weights):
                 return None
             ties = np.maximum(weights * self._request.n_draws - 1, 0).sum() / self._request.n_draws
             if (more := 1) and ties > _MOST_TIES and count < min(self._room, self._most_moves):
@@ -222,9 +278,20 @@ class _Bridge:
         self._report(Stage(self._density.temperature, share * self._size, count, share, "importance"))
         return table.record(self._rng, self._density.temperature, evidence, self._request.n_draws)
 
+    def _cross_enough(self, points: Points, log_weights: Floats) -> _Crossing:
+        """Average the evidence over as many independent crossings as its error needs."""
+        first = self._cross(points, log_weights)
+        wanted = _EVIDENCE_WANTED * math.sqrt(max(1000 / self._size, 1))
+        count = min(math.ceil((first.evidence.mcse / wanted) ** 2), _MOST_CROSSINGS)
+        estimates = [first.evidence, *(self._cross(*self._draw()[:2]).evidence for _ in range(count - 1))]
+        shares, log_mean = normalise(np.array([each.value for each in estimates]))
+        spread = ((shares - 1 / len(shares)) ** 2).sum() * len(shares) / max(len(shares) - 1, 1)
+        stated = np.mean([each.mcse**2 for each in estimates]) / len(estimates)
+        return first._replace(evidence=Estimate(log_mean, math.sqrt(max(spread, stated))))
+
     def _cross(
         self, points: Points, log_weights: Floats
-    ) -> tuple[Points, SplitMover, Lineage, Estimate, float]:
+    ) -> _Crossing:
         """Raise the remainder's power to one. The last stage is resampled, but not yet moved."""
         rng, mover, lineage = self._rng, SplitMover(self._rng, self._density), Lineage(self._size)
         lineage.descend(
@@ -247,7 +314,7 @@ class _Bridge:
                 1 / float(weights @ weights),
             )
             if fraction == 1:
-                return (
+                return _Crossing(
                     points,
                     mover,
                     lineage,
