@@ -34,7 +34,10 @@ class StatedChart:
 
     @classmethod
     def of(cls, joint: Joint) -> "StatedChart":
-        first, terms = int(joint.has_dispersion), zip(joint.latent.hyper_spans, joint.latent.terms, strict=True)
+        first, terms = (
+            int(joint.has_dispersion),
+            zip(joint.latent.hyper_spans, joint.latent.terms, strict=True),
+        )
         return cls(
             tuple(
                 (slice(first + span.start, first + span.stop), term)

@@ -204,7 +204,13 @@ class _Fit:
                 -self.temperature / 2 * np.einsum("jkbr,jkbr->br", rows, covariance) @ likelihood.rows.weights
             )
 
-        return self._summary(heights, converged, spread_part, np.zeros((len(heights), 2, joint.n_latent)), np.zeros(len(heights)))
+        return self._summary(
+            heights,
+            converged,
+            spread_part,
+            np.zeros((len(heights), 2, joint.n_latent)),
+            np.zeros(len(heights)),
+        )
 
     def tilted(self, near: Normals) -> Normals:
         """Iterate from `near`'s quadratic, with steps that are damped whenever they stop shrinking."""
@@ -245,7 +251,12 @@ class _Fit:
         )
 
     def _summary(
-        self, heights: Floats, converged: Bools, spread_part: Callable[[Floats], Floats], shapes: Floats, loading: Floats
+        self,
+        heights: Floats,
+        converged: Bools,
+        spread_part: Callable[[Floats], Floats],
+        shapes: Floats,
+        loading: Floats,
     ) -> Normals:
         """The gradient is by Fisher's identity. `spread_part` is what the variance adds to the mean log-likelihood."""
         joint, theta, size = self.joint, self.theta, len(self.joint.dense)
@@ -266,7 +277,9 @@ class _Fit:
         gradient, curvature = np.concatenate(slopes, axis=2)
         heights = heights + self.factor.log_det + joint.n_latent / 2 * math.log(2 * math.pi)
         usable = np.isfinite(heights + gradient.sum(axis=1))
-        crowding = np.empty((len(theta), 0)) if joint.smooth else self.probes.variances[0] / joint.eta(theta)[0] ** 2
+        crowding = (
+            np.empty((len(theta), 0)) if joint.smooth else self.probes.variances[0] / joint.eta(theta)[0] ** 2
+        )
         return Normals(
             theta,
             np.where(usable, heights, -np.inf),

@@ -11,7 +11,6 @@ from pytulpa.arrays import Floats
 from pytulpa.samplers.adaptation import adapt
 from pytulpa.samplers.mixture import Mixture
 from pytulpa.samplers.shape import Shape
-from pytulpa.samplers.weights import effective_share, largest_fraction, normalise
 
 LogDensity = Callable[[Floats], Floats]
 
@@ -75,6 +74,7 @@ class HyperMap:
 
     def adapted(self, log_density: LogDensity) -> "HyperMap":
         """Refit the reference to the whole density."""
+
         def of_z(z: Floats) -> Floats:
             hyper, log_det = self.forward(z)
             return log_density(hyper) + log_det

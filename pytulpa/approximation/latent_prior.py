@@ -171,7 +171,9 @@ class LatentPrior:
             effects = space.project(effects)
         form = np.einsum("ip,ip->p", self.times(coefficients, effects), effects)
         if len(self._parts[1]):  # near a singular covariance, the form may be lost to rounding
-            form[np.einsum("ip,ip,ip->p", self.diagonal(coefficients), effects, effects) > _LARGEST_FORM] = np.nan
+            form[np.einsum("ip,ip,ip->p", self.diagonal(coefficients), effects, effects) > _LARGEST_FORM] = (
+                np.nan
+            )
         return at_zero - form / 2
 
     def squares(self, effects: Floats) -> Floats:

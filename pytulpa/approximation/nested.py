@@ -82,7 +82,10 @@ class NestedFrame(SplitFrame):
         fixed = np.log(factor.diagonal()).sum() - (len(dense) + 4) / 2 * np.log1p(
             np.vecdot(distance, distance) / 4
         )
-        return np.fmax(self.log_mass + fixed + self.held_reference.log_density(held) - self.forward_held(held)[1], -np.inf)
+        return np.fmax(
+            self.log_mass + fixed + self.held_reference.log_density(held) - self.forward_held(held)[1],
+            -np.inf,
+        )
 
     def reference(self, dim: int) -> Mixture:
         """For chains, whose jumps must reach the rival modes."""
@@ -120,5 +123,10 @@ class NestedFrame(SplitFrame):
         peak = self.given(self._map.forward(np.zeros((1, len(self._map.profiles))))[0]).centre()[0]
         converged = self._mode.steps < max_iter
         return Approximation(
-            peak, draw, log_evidence, converged, np.pad(root, ((0, 0), (0, len(peak) - size))), self._elsewhere
+            peak,
+            draw,
+            log_evidence,
+            converged,
+            np.pad(root, ((0, 0), (0, len(peak) - size))),
+            self._elsewhere,
         )

@@ -37,7 +37,12 @@ def _design(pattern: Pattern, n_rows: int) -> tuple[Ints, Floats, int]:
 
 
 def inner_groups(
-    joint: Joint, theta: Floats, temperature: float, coefficients: Floats | None, sds: Floats, loadings: Floats
+    joint: Joint,
+    theta: Floats,
+    temperature: float,
+    coefficients: Floats | None,
+    sds: Floats,
+    loadings: Floats,
 ) -> Groups:
     """The first round's effects, in units of `sds` from `theta`. Rows without one make a last group."""
     pattern, predictor, count = joint.algebra.pattern, joint.likelihood.predictor, len(sds)

@@ -100,7 +100,11 @@ def search_starts(joint: Joint, temperature: float) -> Floats:
             starts = np.vstack(
                 [starts, starts[0] + np.log(scores @ scores) * 2 * np.eye(joint.dim)[joint.own.start]]
             )
-    if len(sds) and (scores := joint.prior.scores(starts[0, : joint.size])[joint.prior.df > 0]) @ scores > joint.size + 8:
+    if (
+        len(sds)
+        and (scores := joint.prior.scores(starts[0, : joint.size])[joint.prior.df > 0]) @ scores
+        > joint.size + 8
+    ):
         # So can effects that are as large as the conflict.
         starts = np.vstack([starts, starts[len(high) - 1]])
         starts[-1, sds] += _UNPOOLED + np.log(scores @ scores) / 2

@@ -152,7 +152,11 @@ class Surrogate(ABC):
             [mode.fit],
             0,
         )
-        if not steep and (fits.loading[fits.heights > top - _DEEPEST] > CLIFF).any() and root.max() > _NARROW_SD:
+        if (
+            not steep
+            and (fits.loading[fits.heights > top - _DEEPEST] > CLIFF).any()
+            and root.max() > _NARROW_SD
+        ):
             return self._fit_nodes(mode, steep=True)
         for own in radii:
             knots, falls = [(0.0, 0)], []

@@ -60,7 +60,10 @@ class Tabulated:
         theta, log_det = self.normal.without_skew(first).forward(outer)
         moves = np.zeros_like(z)
         moves[inner] = self.normal.conditional_sds()[first]
-        predictor, coefficients = joint.likelihood.predictor, joint.latent.precision(theta[:, joint.own.stop :])[0]
+        predictor, coefficients = (
+            joint.likelihood.predictor,
+            joint.latent.precision(theta[:, joint.own.stop :])[0],
+        )
         loadings = predictor.evaluate(moves[: predictor.size].T, offsets=False)
         groups = inner_groups(joint, theta, self.temperature, coefficients, moves[inner], loadings)
         # A table's error is of the fourth order in its spacing, and the groups' errors add up.

@@ -14,7 +14,9 @@ from pytulpa.linalg.pattern import summing
 
 _PRIOR_NODES = np.array([-7.5, -4.1, -2.1, -0.9, 0.9, 2.1, 4.1, 7.5])
 _EDGE, _BISECTIONS = 1.0, 6  # the first is in nats below the group's highest node
-_EDGE_NODES = np.array([-3.6, -2.2, -1.3, -0.6, 0.0, 0.7, 1.7, 3.5])  # outwards, in the lengths of one nat's fall
+_EDGE_NODES = np.array(
+    [-3.6, -2.2, -1.3, -0.6, 0.0, 0.7, 1.7, 3.5]
+)  # outwards, in the lengths of one nat's fall
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,9 @@ class Groups:
         above, last = values >= level, len(nodes) - 1
         inside = np.array([above.argmax(axis=0), last - above[::-1].argmax(axis=0)])
         outside = np.clip(inside + np.array([-1, 1])[:, None, None], 0, last)
-        near, far, high, low = (np.take_along_axis(x, j, 0) for x in (nodes, values) for j in (inside, outside))
+        near, far, high, low = (
+            np.take_along_axis(x, j, 0) for x in (nodes, values) for j in (inside, outside)
+        )
         for _ in range(_BISECTIONS):
             middle = (near + far) / 2
             within = (value := self.log_lik(middle)) >= level

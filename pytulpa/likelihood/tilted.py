@@ -9,9 +9,8 @@ import dataclasses
 import functools
 
 import numpy as np
-import scipy
 
-from pytulpa.arrays import Floats, Ints
+from pytulpa.arrays import Floats
 from pytulpa.likelihood.groups import Groups
 from pytulpa.linalg import stacks
 
@@ -57,10 +56,17 @@ class Tilted:
     """
 
     def __init__(self, groups: Groups, covariance: Floats, scales: Floats) -> None:
-        self._groups, self._likelihood, self._aux, self._eta = groups, groups.likelihood, groups.aux, groups.eta
+        self._groups, self._likelihood, self._aux, self._eta = (
+            groups,
+            groups.likelihood,
+            groups.aux,
+            groups.eta,
+        )
         self._variances = stacks.diagonal(covariance) + groups.inner**2
         self._weights = groups.temperature * groups.likelihood.rows.weights
-        self.loading = (np.abs(groups.inner).max(axis=2) / scales[:, None]).max(axis=0)  # the widest in each fit
+        self.loading = (np.abs(groups.inner).max(axis=2) / scales[:, None]).max(
+            axis=0
+        )  # the widest in each fit
         nodes, log_weights = _inner_rule(groups, widest := float(np.nan_to_num(self.loading).max()))
         outer, chances = np.zeros_like(groups.eta[:, None]), np.ones(1)
         self.covariance = 0 * covariance  # the part that is averaged over
@@ -69,7 +75,9 @@ class Tilted:
             outer, chances = _outer_rule(stacks.cholesky(covariance.copy())[0])
         moves = groups.inner[:, None] * (groups.on_rows(nodes) if widest > CLIFF else nodes)
         self._shifts = moves[:, :, None] + outer[:, None]
-        changes = np.einsum("o,qobr->qbr", chances, self.log_density(groups.aux)) - groups.log_densities(groups.eta)
+        changes = np.einsum("o,qobr->qbr", chances, self.log_density(groups.aux)) - groups.log_densities(
+            groups.eta
+        )
         heights = groups.sums(changes) + groups.log_prior(nodes) + log_weights
         top = heights.max(axis=0)
         shares = np.exp(heights - top)
@@ -85,7 +93,9 @@ class Tilted:
         self._shares = groups.on_rows(shares)[:, None] * chances[:, None, None]
 
     def log_density(self, aux: Floats) -> Floats:
-        return dataclasses.replace(self._groups, aux=aux).log_densities(self._eta[:, None, None] + self._shifts)
+        return dataclasses.replace(self._groups, aux=aux).log_densities(
+            self._eta[:, None, None] + self._shifts
+        )
 
     def _weighted(self, values: Floats) -> Floats:
         """Points that overflow have no share."""

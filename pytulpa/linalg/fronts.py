@@ -50,7 +50,10 @@ class Fronts:
             if (work := work + len(rows) ** 2) > most_work:
                 return None
             for child in sorted(children[j], key=lambda child: -len(below[child])):
-                if counts[child] * (counts[j] + len(rows) - len(below[child])) <= _SPARE_ZEROS / counts[j] ** 0.25:
+                if (
+                    counts[child] * (counts[j] + len(rows) - len(below[child]))
+                    <= _SPARE_ZEROS / counts[j] ** 0.25
+                ):
                     counts[j], last[child] = counts[j] + counts[child], j
                     del below[child]
             if len(rows):
@@ -91,7 +94,10 @@ class Assembly:
     def __init__(self, fronts: Fronts, columns: Ints, rows: Ints) -> None:
         self.fronts, self.parts = fronts.fronts, []
         for front in self.fronts:
-            members, span = front.members, slice(*columns.searchsorted([front.pivots.start, front.pivots.stop]))
+            members, span = (
+                front.members,
+                slice(*columns.searchsorted([front.pivots.start, front.pivots.stop])),
+            )
             places = members.searchsorted(rows[span]) * len(members) + columns[span] - front.pivots.start
             self.parts.append((span, places, self.fronts[front.parent].members.searchsorted(front.below)))
 
@@ -109,7 +115,10 @@ class FrontFactor:
             updates: list[list[tuple[Ints, Floats]]] = [[] for _ in shapes]
             for k, (front, (p, c)) in enumerate(zip(self._fronts, shapes, strict=True)):
                 (span, places, in_parent), flat = assembly.parts[k], np.zeros((p + c) ** 2)
-                flat[places], flat[: p * (p + c + 1) : p + c + 1] = values[span], diagonal[front.pivots, number]
+                flat[places], flat[: p * (p + c + 1) : p + c + 1] = (
+                    values[span],
+                    diagonal[front.pivots, number],
+                )
                 while updates[k]:
                     where, update = updates[k].pop()
                     np.add.at(flat, (where[:, None] * (p + c) + where).ravel(), update.ravel())

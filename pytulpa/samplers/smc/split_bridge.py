@@ -33,10 +33,18 @@ from pytulpa.samplers.weights import effective_share, largest_fraction, normalis
 
 # Shares of the draws whose noise is wider, and by how much, over the root of its size. They bound the weights.
 _WIDE_SHARES, _WIDENINGS = np.array([0.92, 0.06, 0.02]), np.array([0.0, 1.5, 4.0])
-_CLOSE, _USABLE = 0.4, 0.08  # effective shares: of a reference that needs no refitting, and of one that needs no moves
+_CLOSE, _USABLE = (
+    0.4,
+    0.08,
+)  # effective shares: of a reference that needs no refitting, and of one that needs no moves
 _HEAVY_TAIL = 0.7  # Pareto's k (Vehtari et al. 2024)
-_MOST_HELD = 40  # coordinates of the noise, beyond which a fitted reference is no better than the standard one
-_QUIET, _NOISY = 0.7, 2.5  # variances of the log weights from the noise: harmless, and too much to refit under
+_MOST_HELD = (
+    40  # coordinates of the noise, beyond which a fitted reference is no better than the standard one
+)
+_QUIET, _NOISY = (
+    0.7,
+    2.5,
+)  # variances of the log weights from the noise: harmless, and too much to refit under
 _ADAPTING_SECONDS, _ADAPTING_ROUNDS = 1.5, (3, 10)
 _MOST_CROSSINGS = 8
 _SECONDS = 0.03  # worth spending, for each 1,000 particles, on precision beyond what is vouched for
@@ -149,7 +157,10 @@ class _Bridge:
         if frame.n_global <= _MOST_HELD:
             density = density.with_noise(frame.n_noise - frame.n_global)
         variance = math.inf if cliffs or density.exact else density.noise_variance(self._rng)
-        if variance > (_NOISY if 1000 * frame.exact_cost > _ADAPTING_SECONDS else _QUIET) and self._can_be_exact:
+        if (
+            variance > (_NOISY if 1000 * frame.exact_cost > _ADAPTING_SECONDS else _QUIET)
+            and self._can_be_exact
+        ):
             density = dataclasses.replace(density.with_noise(frame.n_exact), exact=True)
         elif variance > _NOISY or not density.n_held:
             return False
@@ -185,9 +196,7 @@ class _Bridge:
         where, columns = map(np.concatenate, zip(*parts.values(), strict=True))
         columns = columns[np.argsort(where)]
         radius, size = columns[:, 0] + density.n_noise, density.n_noise
-        layers = (
-            np.log(_WIDE_SHARES) - size * np.log(widths) + np.outer(radius / 2, 1 - widths**-2.0)
-        )
+        layers = np.log(_WIDE_SHARES) - size * np.log(widths) + np.outer(radius / 2, 1 - widths**-2.0)
         log_core = -scipy.special.logsumexp(
             layers, axis=1
         )  # the standard normal's density over the mixture's
@@ -289,9 +298,7 @@ class _Bridge:
         stated = np.mean([each.mcse**2 for each in estimates]) / len(estimates)
         return first._replace(evidence=Estimate(log_mean, math.sqrt(max(spread, stated))))
 
-    def _cross(
-        self, points: Points, log_weights: Floats
-    ) -> _Crossing:
+    def _cross(self, points: Points, log_weights: Floats) -> _Crossing:
         """Raise the remainder's power to one. The last stage is resampled, but not yet moved."""
         rng, mover, lineage = self._rng, SplitMover(self._rng, self._density), Lineage(self._size)
         lineage.descend(

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from pytulpa.arrays import Bools, Floats, Ints
+from pytulpa.arrays import Floats, Ints
 from pytulpa.samplers.adaptation import adapt
 from pytulpa.samplers.mixture import Mixture
 from pytulpa.samplers.shape import Shape
@@ -176,7 +176,9 @@ class Given:
 
     @functools.cached_property
     def _map(self) -> NoiseMap:
-        return self.density.frames[self.mode].exactly_given(self.values) if self.density.exact else self._normal
+        return (
+            self.density.frames[self.mode].exactly_given(self.values) if self.density.exact else self._normal
+        )
 
     def _whole(self, z: Floats) -> Floats:
         count = self.density.frames[self.mode].n_noise - len(z)
