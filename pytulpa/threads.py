@@ -17,13 +17,17 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 BLOCK_SIZE = 2**16  # float64 elements that stay in a core's cache
-_MOST_BY_DEFAULT = 8  # beyond this, threads mostly wait for the interpreter lock
+# The share of its time for which work holds the interpreter lock, measured by timing it on arrays of a few
+# elements: 1-3% for the likelihood's long tiles, and 4-10% for blocks of `BLOCK_SIZE`.
+LONG_CALLS, SHORT_CALLS = 0.03, 0.06
+_BUSIEST = 0.125  # of the lock. On 16 cores, long tiles were fastest on four threads and slower on eight
+_MOST_THREADS = int(_BUSIEST / LONG_CALLS)
 
 # Freeing one large array raises glibc's threshold for mapping memory afresh, for good. Below it, a
 # block's temporaries are reused instead of being faulted in page by page, which can triple a kernel's time.
 np.empty(32 * BLOCK_SIZE)
 
-_pool: contextvars.ContextVar[ThreadPoolExecutor | None] = contextvars.ContextVar("pool")
+_pool: contextvars.ContextVar["_Pools | None"] = contextvars.ContextVar("pool")
 
 
 def in_worker() -> bool:
@@ -39,7 +43,7 @@ def default_thread_count() -> int:
     if in_worker():
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_BY_DEFAULT)
+    return min(cores or 1, _MOST_THREADS)
 
 
 class _SerialBlas:
@@ -72,6 +76,24 @@ class _SerialBlas:
 _serial_blas = _SerialBlas()
 
 
+class _Pools:
+    """A pool for each number of threads that work can use, up to `count`. They start only when needed."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._by_size: dict[int, ThreadPoolExecutor] = {}
+
+    def suited_to(self, held: float) -> ThreadPoolExecutor:
+        size = min(self._count, int(_BUSIEST / held))
+        if size not in self._by_size:
+            self._by_size[size] = ThreadPoolExecutor(size, "pytulpa")
+        return self._by_size[size]
+
+    def shutdown(self) -> None:
+        for pool in self._by_size.values():
+            pool.shutdown(cancel_futures=True)
+
+
 @contextlib.contextmanager
 def thread_pool(n_threads: int | None = None) -> Iterator[None]:
     """Give `map_blocks` its threads for the length of a job. An enclosing pool takes precedence."""
@@ -79,7 +101,7 @@ def thread_pool(n_threads: int | None = None) -> Iterator[None]:
         yield
         return
     count = n_threads or default_thread_count()
-    pool = ThreadPoolExecutor(count, "pytulpa") if count > 1 else None
+    pool = _Pools(count) if count > 1 else None
     token = _pool.set(pool)
     try:
         with _serial_blas:
@@ -87,18 +109,21 @@ def thread_pool(n_threads: int | None = None) -> Iterator[None]:
     finally:
         _pool.reset(token)
         if pool is not None:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown()
 
 
-def map_blocks(work: Callable[[T], R], blocks: Sequence[T]) -> Iterator[R]:
-    """Apply `work` to each block, in order, on the enclosing `thread_pool` if there is one."""
+def map_blocks(work: Callable[[T], R], blocks: Sequence[T], held: float = LONG_CALLS) -> Iterator[R]:
+    """Apply `work` to each block, in order, on the enclosing `thread_pool` if there is one.
+
+    The share of its time for which the work `held` the interpreter lock limits the threads that it gets.
+    """
     pool = _pool.get(None)
     if pool is None or len(blocks) < 2:
         return map(work, blocks)
     # numpy keeps its floating-point error state in a context variable.
     context = contextvars.copy_context()
     context.run(_pool.set, None)
-    return pool.map(lambda block: context.copy().run(work, block), blocks)
+    return pool.suited_to(held).map(lambda block: context.copy().run(work, block), blocks)
 
 
 def slices(length: int, step: int) -> list[slice]:

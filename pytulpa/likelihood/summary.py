@@ -14,10 +14,10 @@ from pytulpa.arrays import Floats, Ints
 from pytulpa.families.base import Rows
 from pytulpa.likelihood.predictor import LinearPredictor
 from pytulpa.likelihood.taylor import Expansion, Taylor
-from pytulpa.threads import map_blocks, slices
+from pytulpa.threads import SHORT_CALLS, map_blocks, slices
 
 _BY_WEIGHT = 4  # one row in this many more is drawn by its weight alone, whatever the bounds say
-_BLOCK_ROWS, _BLOCK_ENTRIES = 2**14, 2**18  # the most, for a block to stay in cache
+_BLOCK_ROWS, _BLOCK_ENTRIES = 2**15, 2**18  # the most, for a block to stay in cache
 _FEWEST_BLOCK_ROWS, _THINNING = 2**10, 64
 
 
@@ -120,7 +120,7 @@ class Request:
             length = np.clip(_BLOCK_ENTRIES // (predictor.size + 1), _FEWEST_BLOCK_ROWS, _BLOCK_ROWS)
             taylor, parts = expansion.zero(), [np.empty(0)]
             with np.errstate(all="ignore"):
-                for terms, part in map_blocks(of_block, slices(count, int(length))):
+                for terms, part in map_blocks(of_block, slices(count, int(length)), SHORT_CALLS):
                     taylor += terms
                     parts.append(part)
             taylor, bounds = expansion.finished(taylor) if self.capacity else taylor, np.concatenate(parts)

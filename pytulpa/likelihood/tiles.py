@@ -10,7 +10,7 @@ import numpy as np
 from pytulpa.arrays import Floats
 from pytulpa.families.base import Family, Rows
 from pytulpa.likelihood.predictor import LinearPredictor
-from pytulpa.threads import BLOCK_SIZE, map_blocks, slices
+from pytulpa.threads import BLOCK_SIZE, LONG_CALLS, SHORT_CALLS, map_blocks, slices
 
 _ABSURD = 1e10  # coefficients beyond this cancel to noise in a count kernel, and hold no mass
 _TILE_PARTICLES, _FEWEST_IN_A_TILE = 128, 16
@@ -167,7 +167,8 @@ class Likelihood:
         spans = _even_slices(len(tiles), in_a_task)
         tasks = [(group, span) for span in spans for group in groups]
         share = n_tiles >= _LEAST_TILES_TO_SHARE
+        held = LONG_CALLS if size > BLOCK_SIZE else SHORT_CALLS
         totals: list[Any] = [0.0] * len(groups)
-        for number, part in enumerate(map_blocks(run, tasks) if share else map(run, tasks)):
+        for number, part in enumerate(map_blocks(run, tasks, held) if share else map(run, tasks)):
             totals[number % len(groups)] += part
         return np.concatenate(totals)

@@ -2,7 +2,6 @@
 
 FOREIGN_KEYS = {
     "wbic": 'WBIC needs tempered draws, which only the SMC records: use mode="smc".',
-    "device": "pytulpa runs on the CPU: set `n_threads`.",
     "checkpoint": "Runs cannot be resumed; the same `seed` repeats one.",
     **dict.fromkeys(
         ("n_particles", "ess_threshold", "smc_min_moves", "smc_max_moves"), 'That is a key of mode="smc".'

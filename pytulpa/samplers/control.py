@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pytulpa.errors import InputError, InputTypeError, check_count, listing, suggestion
+from pytulpa.errors import InputError, InputTypeError, check_choice, check_count, listing, suggestion
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,12 +22,16 @@ class Control:
     verbose : bool
         Report each stage on standard error.
     n_threads : int, optional
-        By default the cores, up to eight, and one inside a worker process or thread.
+        The most threads to use. By default the cores, and one inside a worker process or thread. No step
+        takes more than four, since more would wait for Python's lock.
+    device : {"auto", "cpu"}
+        Both mean the CPU.
     """
 
     seed: int | None = None
     verbose: bool = False
     n_threads: int | None = None
+    device: str = "auto"
 
     advice: ClassVar[Mapping[str, str]] = {}  # for keys of R's, or of other modes, that this one refuses
 
@@ -35,6 +39,9 @@ class Control:
         self._check_flag("verbose")
         self._check_count("seed", 0, optional=True)
         self._check_count("n_threads", 1, 1024, optional=True)
+        if isinstance(self.device, str) and self.device == "cuda":
+            raise InputError('pytulpa has no GPU code, so `device` cannot be "cuda". Use "auto" or "cpu".')
+        check_choice("device", self.device, ("auto", "cpu"))
 
     def _check_count(self, key: str, least: int, most: int | None = None, optional: bool = False) -> None:
         value = getattr(self, key)

@@ -41,7 +41,6 @@ class SmcControl(Control):
 
     advice: ClassVar[Mapping[str, str]] = {
         "n_mcmc_steps": "Moves are adaptive: bound them with `smc_min_moves` and `smc_max_moves`.",
-        "device": "pytulpa runs on the CPU: set `n_threads`.",
         **dict.fromkeys(("n_iter", "warmup", "n_warmup", "n_chains", "thin"), _NO_CHAINS),
     }
 
