@@ -115,6 +115,17 @@ class LogLik(Result):
         )
         return total
 
+    def take(self, columns: Ints) -> "LogLik":
+        """Give the log-likelihood of some columns."""
+        return dataclasses.replace(
+            self,
+            get=lambda wanted: self._fetch(columns[wanted]),
+            n_obs=len(columns),
+            materialized=False,
+            index=self.index[columns],
+            repeats=None if self.repeats is None else self.repeats[columns],
+        )
+
     def read(self, columns: slice | Ints) -> Floats:
         """Give some columns, checked as `stream` checks them."""
         return self._checked(self._fetch(columns), columns, allow_impossible=False)

@@ -11,18 +11,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytulpa.arrays import Floats
+from pytulpa.arrays import Bools, Floats
 from pytulpa.criteria.groups import grouped_loglik
 from pytulpa.criteria.inputs import as_repeats, as_vector, check_finite, check_order
 from pytulpa.criteria.loglik import LogLik, tulpa_loglik
 from pytulpa.criteria.logspace import log_sum_exp
+from pytulpa.criteria.outline import Outline, Outlined
 from pytulpa.criteria.pareto import HIGH_K
 from pytulpa.criteria.psis import as_efficiency, leave_one_out, tail_lengths
 from pytulpa.errors import InputError, check_choice, check_flag, listing, warn
+from pytulpa.imports import scipy
 from pytulpa.results import Layout, Result
+from pytulpa.threads import BLOCK_SIZE, map_blocks, slices, thread_pool
 
 CRITERIA = ("waic", "loo", "cpo", "lpml", "dic")
 _HIGH_P_WAIC = 0.4
+_SMALL_VARIANCE = 0.005  # of a log-likelihood, below which its first two cumulants give its criteria
 _PRINTED = {
     "waic": "WAIC",
     "elpd_waic": "elpd_waic",
@@ -222,7 +226,16 @@ def _pointwise_values(
     lengths = tail_lengths(n_draws, efficiency)
     lppd, mean, variance, elpd_loo, k = np.zeros((5, source.n_obs))
 
-    def work(block: Floats, columns: slice) -> None:
+    rest, left = source, np.arange(source.n_obs)
+    if isinstance(get := source.get, Outlined) and (outline := Outline.of(get.coefficients, get.aux)):
+        left = np.flatnonzero(~_from_outline(get, outline, mean, variance))
+        lppd, elpd_loo = mean + variance / 2, mean - variance / 2
+        k[:] = _normal_k(n_draws, np.sqrt(variance))
+        variance *= n_draws / (n_draws - 1)
+        rest = source.take(left)
+
+    def work(block: Floats, part: slice) -> None:
+        columns = part if rest is source else left[part]
         rows = np.array(block.T, order="C")
         if "loo" in wanted:
             rows.sort(axis=1)
@@ -234,7 +247,7 @@ def _pointwise_values(
             rows -= mean[columns, None]
             variance[columns] = np.vecdot(rows, rows) / (n_draws - 1)
 
-    source.stream(work, chunk_size=chunk_size)
+    rest.stream(work, chunk_size=chunk_size)
     values = {"lppd": lppd}
     if "waic" in wanted:
         values.update(elpd_waic=lppd - variance, p_waic=variance)
@@ -246,6 +259,27 @@ def _pointwise_values(
         for column in values.values():
             column[source.repeats == 0] = np.nan
     return values
+
+
+def _from_outline(get: Outlined, outline: Outline, mean: Floats, variance: Floats) -> Bools:
+    """Fill in each column's moments, and say where they settle all the criteria."""
+    settled = np.zeros(len(mean), bool)
+
+    def work(part: slice) -> None:
+        moments = outline.moments(get.at(part, outline.coefficients, outline.aux))
+        settled[part] = own = moments.normal & (moments.variance < _SMALL_VARIANCE)
+        mean[part], variance[part] = np.where(own, [moments.mean, moments.variance], 0)
+
+    with thread_pool(), np.errstate(all="ignore"):
+        list(map_blocks(work, slices(len(mean), 4 * BLOCK_SIZE // len(outline.coefficients))))
+    return settled
+
+
+def _normal_k(n_draws: int, sds: Floats) -> Floats:
+    """The Pareto k of log-likelihoods that lie at a normal's quantiles. It is linear in so small an SD."""
+    ends = np.array([1e-6, math.sqrt(_SMALL_VARIANCE)])
+    ordered = np.outer(ends, scipy.special.ndtri((np.arange(n_draws) + 0.5) / n_draws))
+    return np.interp(sds, ends, leave_one_out(ordered, tail_lengths(n_draws, np.ones(2)))[2])
 
 
 def _table(source: LogLik, label: str, values: dict[str, Floats]) -> pd.DataFrame:

@@ -81,7 +81,10 @@ def infer_if_tall(model: Model, control: SmcControl) -> TallFit | None:
     """Give None where all rows would serve as well, or are needed."""
     if not isinstance(model, RegressionModel) or model.random or model.fields:
         return None
-    if model.n_rows < _TALL * _least_sample(model) or model.family.least_squares(model.rows) is not None:
+    if (
+        model.n_rows < _TALL * _least_sample(len(model.names))
+        or model.family.least_squares(model.rows) is not None
+    ):
         return None
     own = model.sampled
     with contextlib.suppress(NeedsAllRows):
@@ -97,6 +100,8 @@ def infer_from_summaries(
     `most_passes` bounds those after the pilot. `quick` adds one for the gradient alone, which usually saves a
     full one, and suits rows that cost nothing to read.
     """
+    if model.prior.special:
+        raise NeedsAllRows("Bounded, Laplace, horseshoe and JZS priors need all the rows.")
     with thread_pool(control.n_threads), np.errstate(all="ignore"):
         passes = _Passes(model, table, control)
         try:
@@ -112,8 +117,24 @@ def infer_from_summaries(
     raise NeedsAllRows(f"The expansion of the likelihood had not settled after {most_passes} passes.")
 
 
-def _least_sample(model: RegressionModel) -> int:
-    return max(_FEWEST_SAMPLED, _SAMPLED_A_PARAMETER * len(model.names))
+def _least_sample(n_parameters: int) -> int:
+    return max(_FEWEST_SAMPLED, _SAMPLED_A_PARAMETER * n_parameters)
+
+
+def pilot_size(n_rows: int, n_parameters: int) -> int:
+    return max(int(min(_PILOT_SHARE * n_rows, _LARGEST_PILOT)), 4 * _least_sample(n_parameters))
+
+
+def _cool(model: RegressionModel) -> float:
+    """WBIC's temperature, whose posterior is the widest that a summary must serve."""
+    return wbic_temperature(max(model.n_obs, 3))
+
+
+def covers(target: TallTarget, model: RegressionModel) -> bool:
+    """Whether the posterior, perhaps under another prior, lies where the target's pass looked."""
+    with contextlib.suppress(NeedsAllRows), np.errstate(all="ignore"):
+        return _Place.of(target, _cool(model)).covered
+    return False
 
 
 class _Passes:
@@ -121,10 +142,10 @@ class _Passes:
         self.model, self.own, self.table, self.control = model, model.sampled, table, control
         self.fitted = model  # with any priors that were widened
         self.rng = np.random.default_rng([cast(int, control.seed), 1])  # not the sampler's stream
-        self.size = _least_sample(model)
+        self.size = _least_sample(len(model.names))
         self.capacity = _SPARE * self.size
-        self.pilot_size = max(int(min(_PILOT_SHARE * model.n_rows, _LARGEST_PILOT)), 4 * self.size)
-        self.cool = wbic_temperature(max(model.n_obs, 3))
+        self.pilot_size = pilot_size(model.n_rows, len(model.names))
+        self.cool = _cool(model)
         self.reading = False  # so that an error in the data themselves is not taken for the sample's
 
     def _read(self, capacity: int, expansion: Expansion | None = None) -> Summary:

@@ -12,6 +12,7 @@ import pandas as pd
 from pytulpa.approximation.latent_prior import LatentPrior
 from pytulpa.arrays import Floats, Ints
 from pytulpa.criteria import LogLik, tulpa_loglik
+from pytulpa.criteria.outline import FEWEST_ROWS, Outlined
 from pytulpa.errors import InputError, listing
 from pytulpa.families.base import Auxiliary, Family, Rows
 from pytulpa.families.dispersion import Estimated, Held
@@ -326,7 +327,7 @@ class RegressionModel(Model):
         if not self.weighting.are_repeats(counts):
             counts, powers = 1.0 * (counts > 0), np.where(counts > 0, counts, 1.0)
 
-        def columns(which: Ints) -> Floats:
+        def columns(which: Ints | slice, coefficients: Floats = coefficients, aux: Floats = aux) -> Floats:
             with np.errstate(all="ignore"):
                 eta = predictor.take(which).evaluate(coefficients)
                 density = self.family.log_density(eta, rows.take(which), aux)
@@ -335,9 +336,12 @@ class RegressionModel(Model):
             # Outside a link's domain the model gives the data no probability.
             return np.fmax(density, -np.inf, out=density)
 
+        get: Callable[[Ints], Floats] = columns
+        if self.n_rows >= FEWEST_ROWS:
+            get = Outlined(columns, coefficients, aux)
         repeats = None if (counts == 1).all() else counts
         return tulpa_loglik(
-            columns, len(rows.y), len(draws), index=design.index, repeats=repeats, thread_safe=True
+            get, len(rows.y), len(draws), index=design.index, repeats=repeats, thread_safe=True
         )
 
     def fixed_log_prior(self, draws: Floats) -> Floats:

@@ -4,12 +4,16 @@ import dataclasses
 
 import numpy as np
 
-from pytulpa.arrays import Floats, qr_root
+from pytulpa.arrays import Floats, Ints, qr_root
+from pytulpa.criteria.outline import FEWEST_ROWS, Outline
 from pytulpa.errors import InputError
 from pytulpa.generics.prediction.cases import Cases
 from pytulpa.generics.prediction.scales import PART_OF, follows_one_predictor, log_dispersion, places
 from pytulpa.imports import scipy
 from pytulpa.likelihood.predictor import LinearPredictor
+from pytulpa.threads import slices
+
+_SLIGHT_BEND = 0.01  # SDs. A 95% limit is then out by 0.03 SDs, a third of its Monte Carlo error
 
 
 def standard_errors(cases: Cases, coefficients: Floats, aux: Floats, scale: str) -> Floats:
@@ -33,17 +37,31 @@ def standard_errors(cases: Cases, coefficients: Floats, aux: Floats, scale: str)
 def quantile_intervals(
     cases: Cases, coefficients: Floats, aux: Floats, scale: str, tails: tuple[float, float]
 ) -> Floats:
-    """The lower and upper quantiles over the draws, (2, rows, width)."""
+    """The lower and upper quantiles over the draws, (2, rows, width).
+
+    After a fit to tall data they are a normal's, in the rows where that is what the draws follow.
+    """
     predictor, width, own = cases.predictor, cases.width(scale), places(cases.model, PART_OF[scale])
     through_link = scale != "link" and follows_one_predictor(cases.model, scale, aux)
 
-    def work(rows: slice) -> Floats:
+    def values(rows: Ints | slice, coefficients: Floats, aux: Floats) -> Floats:
         eta = predictor.take(rows).evaluate(coefficients)
-        if through_link:
-            return _through_link(cases, scale, _tails(eta[own[0]], tails), aux)
-        return _tails(cases.on_scale(scale, eta, aux), tails)
+        return eta[own[0], ..., None] if through_link else cases.on_scale(scale, eta, aux)
 
-    return cases.fill(work, 2, width, len(coefficients))
+    def work(rows: slice) -> Floats:
+        if outline is None:
+            limits = _tails(values(rows, coefficients, aux), tails)
+        else:
+            moments = outline.moments(values(rows, outline.coefficients, outline.aux))
+            sd = np.sqrt(moments.variance)
+            limits = moments.mean + scipy.special.ndtri(tails)[:, None, None] * sd
+            left = np.flatnonzero(~(moments.normal & (np.abs(moments.bend) < _SLIGHT_BEND * sd)).all(axis=1))
+            for part in slices(len(left), cases.block_rows(len(coefficients))):
+                limits[:, left[part]] = _tails(values(rows.start + left[part], coefficients, aux), tails)
+        return _through_link(cases, scale, limits[..., 0], aux) if through_link else limits
+
+    outline = Outline.of(coefficients, aux) if cases.model.n_rows >= FEWEST_ROWS else None
+    return cases.fill(work, 2, width, len(coefficients if outline is None else outline.coefficients))
 
 
 def normal_intervals(
