@@ -8,7 +8,18 @@ from pathlib import Path
 
 from benchmarks.bench import Bench
 from benchmarks.report import Report, describe_machine
-from benchmarks.suites import arrays, effects, latent, mixed, regression, responses, scale, spatial, start
+from benchmarks.suites import (
+    arrays,
+    effects,
+    latent,
+    mixed,
+    regression,
+    responses,
+    scale,
+    smooths,
+    spatial,
+    start,
+)
 
 SUITES = {
     "glm": regression.glm,
@@ -20,6 +31,7 @@ SUITES = {
     "mixed": mixed.mixed,
     "nutpie": latent.beside_nutpie,
     "large": latent.large,
+    "smooths": smooths.smooths,
     "spatial": spatial.spatial,
     "cliffs": latent.cliffs,
     "responses": responses.responses,

@@ -58,6 +58,9 @@ MAKERS = {
     "areas": lambda: pt.tulpa(
         "count ~ spatial(f)", table(), "poisson", spatial=pt.spatial_bym2(pt.adjacency([[*"ab"], [*"bc"]]))
     ),
+    "smooth and series": lambda: pt.tulpa(
+        "count ~ s(x, k = 6, prior_sigma = c(1, 0.1))", table(), "poisson", temporal=pt.temporal_ar1("w", "f")
+    ),
     "sites": lambda: pt.tulpa("real ~ 1", table(), mode="laplace", spatial=pt.spatial_gp("~ x + z", "nngp")),
     "custom": custom_fit,
     "slopes": lambda: pt.tulpa("real ~ x + (x | g)", table(), control=dict(seed=1, n_particles=200)),
