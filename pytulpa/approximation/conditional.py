@@ -28,6 +28,7 @@ _MOST_TILTS, _SETTLED = 15, 0.03  # nats
 _NUDGE = 1e-3  # in an unconstrained dispersion
 _LEAST_CURVATURE = 0.2  # of an effect's own curvature when each row's is made positive
 _CHEAP_FACTOR = 3e-4  # seconds
+_FIELD_FACTOR, _CHAIN_FACTOR = 2e-3, 1e-6  # seconds: in all, and for each unknown of a trend with its season
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,11 @@ class Normals:
 
 def factorises_cheaply(joint: Joint) -> bool:
     """Whether each particle can afford a factorisation of its own."""
-    return joint.algebra.pattern.cost < max(_CHEAP_FACTOR, joint.cost)
+    affordable = max(_CHEAP_FACTOR, joint.cost)
+    if any(term.is_field for term in joint.latent.terms):
+        # No rescaling of a shared factor follows a field's smoothness, so far more is worth paying.
+        affordable = max(affordable, _FIELD_FACTOR, _CHAIN_FACTOR * joint.dim)
+    return joint.algebra.pattern.cost < affordable
 
 
 def is_exactly_normal(joint: Joint) -> bool:

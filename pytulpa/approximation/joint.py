@@ -31,8 +31,9 @@ class Algebra:
         predictor, size, own = likelihood.predictor, likelihood.predictor.n_fixed, latent.structure
         first, second = map(np.append, sharing_a_row(predictor), (own.first, own.second))
         priority = np.zeros(n_latent, np.intp)
+        # Grouped terms go one after another. Fields over the same times must be interleaved, or they fill in.
         priority[size : predictor.size] = np.concatenate(
-            [[], *(64 * term.priority() + number for number, term in enumerate(latent.terms))]
+            [[], *(64 * term.priority() + k * (not term.is_field) for k, term in enumerate(latent.terms))]
         )
         whole = [
             size + np.arange(span.start, span.stop)

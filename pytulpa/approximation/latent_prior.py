@@ -46,6 +46,10 @@ class Term(Protocol):
     def dense(self) -> bool:
         """Whether its design or its precision is."""
 
+    @property
+    def is_field(self) -> bool:
+        """Whether its prior links each effect to its neighbours, rather than leaving groups independent."""
+
     def structure(self) -> Structure: ...
 
     def constraints(self) -> Floats:

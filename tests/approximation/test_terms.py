@@ -28,7 +28,7 @@ class Walk:
     """A random walk that sums to zero, whose log SD is standard normal."""
 
     dense: bool
-    size, n_hyper, scales = STEPS, 1, np.ones(1, bool)
+    size, n_hyper, scales, is_field = STEPS, 1, np.ones(1, bool), True
 
     def structure(self):
         first, second = np.nonzero(np.tril(PENALTY))

@@ -31,7 +31,7 @@ class FieldTerm:
     scale: float  # the predictor's natural one
     predictors: dict[int, str]  # those that it adds to, and their prefixes. A multinomial has several
 
-    width = 1
+    width, is_field = 1, True
 
     @classmethod
     def of(cls, name: str, field: Field, source: str, predictors: dict[int, Predictor]) -> "FieldTerm":

@@ -38,7 +38,7 @@ class GroupedTerm:
     basis: Floats | None = None
     standardised: bool = False  # the priors are on the columns times `basis`, not on the raw ones
 
-    dense = False
+    dense = is_field = False
 
     @property
     def label(self) -> str:
