@@ -2,14 +2,16 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from pytulpa.api.partitioned import as_fit
 from pytulpa.errors import InputError, InputTypeError, suggestion
 from pytulpa.fit import Fit
+from pytulpa.formula.frames import is_dask
 from pytulpa.inference.base import BACKENDS, Inference
 from pytulpa.inference.selection import read_mode, select, select_smc
-from pytulpa.inference.tall import infer_if_tall
+from pytulpa.inference.tall import TallFit, infer_if_tall
 from pytulpa.memory import within_memory
 from pytulpa.model.base import Model
 from pytulpa.model.build import build_model
@@ -19,6 +21,7 @@ from pytulpa.model.overruling import warn_if_overruled
 from pytulpa.model.regression import RegressionModel
 from pytulpa.model.spec import ModelSpec
 from pytulpa.model.yielding import yield_to_data
+from pytulpa.partitioned.fitting import build_partitioned
 from pytulpa.samplers.control import Control
 from pytulpa.samplers.smc import SmcControl
 from pytulpa.spellings import ARGUMENTS, answer
@@ -137,18 +140,28 @@ def tulpa(
     spec = ModelSpec(**{field.name: given[field.name] for field in dataclasses.fields(ModelSpec)})
     refuse_unknown("tulpa", unknown)
     settings = read_mode(mode, control)
-    return fit_model(build_model(spec, data), mode, settings)
+    if not is_dask(data):
+        return fit_model(build_model(spec, data), mode, settings)
+    if not isinstance(settings, SmcControl):
+        raise InputError(f"A Dask table is fitted by the SMC, so leave `mode` out; got mode={mode!r}.")
+    built = build_partitioned(spec, data, settings.seed)
+    return as_fit(fit_model(built.model, mode, settings, built.infer))
 
 
 @within_memory
-def fit_model(model: Model, mode: str, control: Control) -> Fit:
+def fit_model(
+    model: Model,
+    mode: str,
+    control: Control,
+    summarised: Callable[[Model, SmcControl], TallFit | None] = infer_if_tall,
+) -> Fit:
     if getattr(control, "wbic", False) and model.why_no_likelihood:
         raise InputError(f"`control` has wbic=True. {model.why_no_likelihood}")
     require_proper_posterior(model)
     model = with_suited_bases(model)
     inference: Inference
     swept = isinstance(model, RegressionModel) and model.prior.special
-    if isinstance(control, SmcControl) and not swept and (tall := infer_if_tall(model, control)):
+    if isinstance(control, SmcControl) and not swept and (tall := summarised(model, control)):
         model, inference, selection = tall.model, tall.inference, select_smc(mode, control)
         warn_if_overruled(model, tall.target)
     else:

@@ -1,14 +1,22 @@
 """A fit from a file."""
 
+import dataclasses
 import os
+from typing import Any
 
+from pytulpa.api.partitioned import as_fit
 from pytulpa.fit import Fit
 from pytulpa.model.custom import UserFunction
+from pytulpa.partitioned.fitting import attached
 from pytulpa.storage.saving import read_fit
 
 
 def load_fit(
-    path: str | os.PathLike[str], *, log_lik: UserFunction | None = None, gradient: UserFunction | None = None
+    path: str | os.PathLike[str],
+    *,
+    log_lik: UserFunction | None = None,
+    gradient: UserFunction | None = None,
+    data: Any = None,
 ) -> Fit:
     """Read a fit that `save` wrote, in this release or an earlier one. In R this is ``readRDS``.
 
@@ -21,6 +29,8 @@ def load_fit(
     log_lik, gradient : callable, optional
         A custom model's functions, which no file holds. Only what needs the pointwise log-likelihood, such
         as `loo`, needs them.
+    data : Dask DataFrame, optional
+        The Dask table that was fitted, which no file holds either. One pass checks that it is the same.
 
     Raises
     ------
@@ -37,4 +47,5 @@ def load_fit(
     ...     load_fit(f"{folder}/cars.tulpa").predict().equals(fit.predict())
     True
     """
-    return Fit(**vars(read_fit(path, log_lik, gradient)))
+    fit = read_fit(path, log_lik, gradient)
+    return as_fit(fit if data is None else dataclasses.replace(fit, model=attached(fit.model, data)))

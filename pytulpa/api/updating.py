@@ -16,6 +16,7 @@ from pytulpa.formula.structure import analyse
 from pytulpa.inference.selection import read_mode
 from pytulpa.model.fields.arguments import read_specs, variables_of
 from pytulpa.model.regression import RegressionModel
+from pytulpa.partitioned.model import PartitionedModel
 from pytulpa.samplers.control import Control
 
 __all__ = ["update"]
@@ -27,6 +28,8 @@ _GO_WITH = {"weights": ["weights_type"], "ziformula": ["zi_prior"], "dispformula
 @update.register
 def _(fit: FitData, formula: str | None = None, **changes: Any) -> Fit:
     model = regression_of(fit, "update")
+    if isinstance(model, PartitionedModel) and "data" not in changes:
+        changes["data"] = model.partitions("update() without `data`").source
     arguments = {**vars(model.spec), "data": model.data, "mode": fit.mode_asked, "control": None}
     refuse_unknown("update", {name: None for name in changes if name not in arguments})
     for source, dependents in _GO_WITH.items():
@@ -48,10 +51,10 @@ def _(fit: FitData, formula: str | None = None, **changes: Any) -> Fit:
 
 def _check_rows_are_the_same(model: RegressionModel, data: Any, changes: dict[str, Any]) -> None:
     """Weights or trials that are not a column stay with their rows only while those stay in place."""
-    old, new = model.data, view_as_frame(data)
     for argument, number in model.recipe.other_counts.items():
         if number is not None or argument in changes:
             continue
+        old, new = model.data, view_as_frame(data)
         rows = old
         if isinstance(getattr(model.spec, argument), pd.Series) and old.index.is_unique:
             rows = old.loc[new.index] if new.index.isin(old.index).all() else old.iloc[:0]

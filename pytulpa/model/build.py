@@ -120,7 +120,7 @@ def assemble_model(
     design, recipe = with_flat_columns(
         design, recipe, fields.terms, predictors, rows.weights, family.absorbs_intercept
     )
-    _check_size(sum(len(columns_of(predictor, design).names) for predictor in predictors))
+    check_size(sum(len(columns_of(predictor, design).names) for predictor in predictors))
     random = RandomEffects(
         random_terms(design.groups, predictors, rows.weights, spec.re_prior, spec.sigma_re)
     )
@@ -174,7 +174,7 @@ def _check_arguments(spec: ModelSpec, left: LeftSide) -> None:
         )
 
 
-def _check_size(count: int) -> None:
+def check_size(count: int) -> None:
     if count > MOST_COEFFICIENTS:
         raise InputError(
             f"The model has {count:,} coefficients, above the limit of {MOST_COEFFICIENTS:,}. "

@@ -20,9 +20,11 @@ from pytulpa.model.regression import RegressionModel
 from pytulpa.model.spec import ModelSpec
 from pytulpa.model.terms.grouped import GroupedTerm
 from pytulpa.model.terms.layout import Fields, RandomEffects
+from pytulpa.partitioned.model import PartitionedModel
 from pytulpa.priors import prior_from_dict, prior_to_dict
 from pytulpa.priors.coefficients import CoefficientPrior
 from pytulpa.storage.archive import require
+from pytulpa.storage.partitioned import pack_sums, read_partitioned
 from pytulpa.storage.plain import (
     pack_argument,
     pack_number,
@@ -53,6 +55,7 @@ def pack_model(model: Model) -> dict[str, Any]:
             "omitted": pack_index(model.recipe.omitted),
             "fractional_repeats": model.weighting.fractional_repeats,
             "priors": _pack_priors(model),
+            **({"sums": pack_sums(model)} if isinstance(model, PartitionedModel) else {}),
         }
     if isinstance(model, CustomModel):
         return {"kind": "custom", "prior": pack_argument(nested_priors(model)), "n_obs": model.n_observations}
@@ -68,7 +71,10 @@ def read_model(stored: dict[str, Any]) -> Model:
     spec = ModelSpec(**{CALL_FIELDS[key]: read_argument(value) for key, value in stored["call"].items()})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TulpaWarning)  # they were given when the model was fitted
-        model = build_model(spec, read_table(stored["data"]))
+        table = read_table(stored["data"])
+        if "sums" in stored:
+            return _with_priors(read_partitioned(spec, table, stored["sums"]), stored["priors"])
+        model = build_model(spec, table)
     # Without the other columns, a row that was omitted can look like an empty one, which is only skipped.
     omitted = read_index(stored["omitted"])
     require(len(omitted) <= len(model.data), "it omits more rows than it has")

@@ -13,6 +13,7 @@ from pytulpa.errors import InputError
 from pytulpa.fit_data import FitData
 from pytulpa.model.base import Model
 from pytulpa.model.custom import CustomModel
+from pytulpa.partitioned.model import PartitionedModel
 from pytulpa.storage.archive import as_path, blaming, read_archive, require, write_archive
 from pytulpa.storage.models import nested_priors, pack_model, read_model
 from pytulpa.storage.modes import pack_results, read_results
@@ -101,6 +102,7 @@ def _from_document(document: dict[str, Any]) -> FitData:
 def _check_values(model: Model, sample: Floats) -> Floats | None:
     if isinstance(model, CustomModel) and model.log_lik is None:
         return None
+    model = model.at_own_rows if isinstance(model, PartitionedModel) else model
     with np.errstate(all="ignore"):
         return np.nansum(loglik_matrix(model.loglik(sample[:_CHECKED_DRAWS])), axis=1)
 

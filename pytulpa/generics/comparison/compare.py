@@ -102,6 +102,7 @@ class Predictions:
 
     @classmethod
     def of(cls, models: Mapping[str, Any], criterion: str) -> "Predictions":
+        for_each(models, observed_by)  # refuses a fit to a Dask table, before any pass over it
         scores = for_each(models, lambda model: _scored(model, criterion))
         elpd, repeats, p_eff, remarks, doubtful = zip(*scores, strict=True)
         require_same_count(dict(zip(models, map(len, elpd), strict=True)))

@@ -14,6 +14,7 @@ from pytulpa.fit_data import FitData
 from pytulpa.generics.comparison.censoring import Censoring
 from pytulpa.generics.unseen import repeats_of
 from pytulpa.model.regression import RegressionModel
+from pytulpa.partitioned.model import PartitionedModel, refuse_by_name, require_same_totals
 
 R = TypeVar("R")
 
@@ -136,6 +137,8 @@ class Observed:
 
 def observed_by(model: Any) -> Observed | None:
     """None where the data are not known: for a matrix, or a custom model."""
+    if isinstance(model, FitData) and isinstance(model.model, PartitionedModel):
+        refuse_by_name("Comparing row by row", 'Use criterion="evidence" or "wbic", or the totals of loo().')
     if isinstance(model, FitData):
         return Observed.of(model.model) if isinstance(model.model, RegressionModel) else None
     return getattr(model, "_observed", None)
@@ -149,6 +152,9 @@ def latent_terms(model: Any) -> frozenset[str] | None:
 
 
 def require_same_data(models: Mapping[str, Any]) -> None:
+    if any(isinstance(getattr(model, "model", None), PartitionedModel) for model in models.values()):
+        require_same_totals({name: getattr(model, "model", None) for name, model in models.items()})
+        return
     known = [(name, seen) for name, model in models.items() if (seen := observed_by(model)) is not None]
     for name, seen in known[1:]:
         if problem := known[0][1].difference(seen):

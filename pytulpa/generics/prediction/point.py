@@ -1,5 +1,6 @@
 """Point predictions, with their standard errors and intervals."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ import pandas as pd
 from pytulpa.dispatch import generic, no_method
 from pytulpa.errors import InputError, check_choice, check_flag
 from pytulpa.fit_data import FitData, plug_in, posterior_of, regression_of
-from pytulpa.formula.frames import view_as_frame
+from pytulpa.formula.frames import is_dask, view_as_frame
 from pytulpa.generics.estimates import tail_probabilities
 from pytulpa.generics.prediction.cases import Cases
 from pytulpa.generics.prediction.curves import Curve
 from pytulpa.generics.prediction.intervals import normal_intervals, quantile_intervals, standard_errors
+from pytulpa.generics.prediction.lazy import lazily
 from pytulpa.generics.prediction.posterior import prediction_intervals
 from pytulpa.generics.prediction.re_form import wanted_groups
 from pytulpa.generics.prediction.scales import PART_OF, check_scale
@@ -43,7 +45,8 @@ def predict(
     ----------
     newdata : table, optional
         By default the fitted rows. Levels, knots and scales are the training data's, and a row with a
-        missing value gives NaN. So does one that cannot be estimated, with a warning.
+        missing value gives NaN. So does one that cannot be estimated, with a warning. For a Dask table the
+        result is a lazy one too.
     type : {"link", "response", "conditional", "zprob", "disp", "survival", "quantile"}
         The linear predictor, or the mean of the response; a binomial mean is a probability. The others are
         glmmTMB's: the mean without the extra zeros, the probability of one, and the dispersion (the SD for
@@ -98,6 +101,18 @@ def _(
     times: Any = None,
     p: Any = None,
 ) -> pd.Series | pd.DataFrame:
+    if is_dask(newdata):
+        options = dict(
+            type=type,
+            se_fit=se_fit,
+            level=level,
+            re_form=re_form,
+            interval=interval,
+            include_field=include_field,
+            times=times,
+            p=p,
+        )
+        return lazily(functools.partial(predict, fit, **options), regression_of(fit, "predict"), newdata)
     model, inference = regression_of(fit, "predict"), posterior_of(fit, "predict")
     check_choice("interval", interval, ("quantile", "normal", *_LM_INTERVALS))
     if (curve := Curve.of(model, type, interval, times=times, p=p)) is None:
