@@ -8,10 +8,11 @@ import numpy as np
 from pytulpa.approximation.charts import StatedChart
 from pytulpa.approximation.hyper_map import HyperMap
 from pytulpa.approximation.joint import Joint
-from pytulpa.approximation.search import HyperMode
+from pytulpa.approximation.search import HyperMode, hyper_modes, scan
 from pytulpa.approximation.surrogate import Conditional, OwnFactors, surrogate_at
 from pytulpa.approximation.tables import PASSES, Tabulated
 from pytulpa.arrays import Floats, qr_root
+from pytulpa.likelihood.barrier import BarrierLikelihood
 from pytulpa.samplers.approximation import Approximation
 from pytulpa.samplers.mixture import Mixture
 from pytulpa.samplers.shape import Shape
@@ -21,6 +22,7 @@ from pytulpa.threads import BLOCK_SIZE
 
 _FEWEST_IN_A_BLOCK = 16
 _INTEGRATING_DRAWS, _COVARIANCE_DRAWS = 2000, 100  # of the hyperparameters, in the approximation
+_MOST_HEAVY, _BINDS, _WIDENING = 40, 0.4, 30.0  # coefficients; then two in the prior's scales
 _LEAST_SHARE = 0.2  # of a rival mode in a chain's proposals, relative to the largest
 
 
@@ -48,7 +50,7 @@ class NestedFrame(SplitFrame):
         tabulable = pattern.rounds and joint.algebra.subspace is None and not joint.least_squares
         self.n_exact = pattern.rounds[0].stop if tabulable else 0
         self.exact_cost = self.cost + PASSES * (joint.cost + 2e-8 * self.n_exact)
-        self.needs_exact = surrogate.has_cliffs or modes[0].joint is not joint
+        self.needs_exact = surrogate.has_cliffs or isinstance(modes[0].joint.likelihood, BarrierLikelihood)
         self.rivals = tuple(NestedFrame(joint, [mode], temperature) for mode in modes[1:])
         self._elsewhere = float(normalise(np.array([mode.log_mass for mode in modes]))[0][1:].sum())
 
@@ -59,6 +61,21 @@ class NestedFrame(SplitFrame):
             twin._map = HyperMap.in_chart(chart, self.surrogate.axes).adapted(self.surrogate.log_marginal)
             twin.held_reference, twin.rivals = twin._map.reference, ()
             self.rivals = (*self.rivals, twin)
+        return self
+
+    def with_prior_tails(self) -> "NestedFrame":
+        """Add a rival for a heavy-tailed prior that binds: in its tails, the data alone place the coefficients."""
+        joint, prior, size = self._joint, self._joint.prior, self._joint.size
+        if not (prior.heavy.any() and size <= _MOST_HEAVY):
+            return self
+        roots = np.linalg.solve(self._mode.fit.dense_factor[0][-size:, -size:], prior.root[prior.heavy].T)
+        if np.linalg.norm(roots, axis=0).max() > _BINDS:
+            wide = joint.replace(prior=prior.widened(_WIDENING))
+            for mode in hyper_modes(wide, scan(wide, self._temperature), self._temperature)[:1]:
+                rival, beta = NestedFrame(joint, [mode], self._temperature), mode.fit.theta[:, :size]
+                gain = float(prior.log_density(beta)[0] - wide.prior.log_density(beta)[0])
+                rival.log_mass = min(rival.log_mass + gain, self.log_mass - 1)
+                self.rivals = (*self.rivals, rival)
         return self
 
     def forward_held(self, held: Floats) -> tuple[Floats, Floats]:

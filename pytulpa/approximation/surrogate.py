@@ -152,11 +152,8 @@ class Surrogate(ABC):
             [mode.fit],
             0,
         )
-        if (
-            not steep
-            and (fits.loading[fits.heights > top - _DEEPEST] > CLIFF).any()
-            and root.max() > _NARROW_SD
-        ):
+        cliffs = (fits.loading > CLIFF) & (root.max() > _NARROW_SD) & (not steep)
+        if (cliffs & (fits.heights > top - _PLAUSIBLE)).any():
             return self._fit_nodes(mode, steep=True)
         for own in radii:
             knots, falls = [(0.0, 0)], []
@@ -166,7 +163,7 @@ class Surrogate(ABC):
                     if fits.heights[number] > -np.inf:
                         # The slope at the end of a chord of a unit normal is steeper by half its length.
                         fall = (height - fits.heights[number]) / (radius - reached)
-                    if not fits.heights[number] > top - _DEEPEST:
+                    if cliffs[number] or not fits.heights[number] > top - _DEEPEST:
                         break
                     reached, height, fall = radius, float(fits.heights[number]), fall * (1 + (reached == 0))
                     knots.append((sign * radius, len(nodes)))

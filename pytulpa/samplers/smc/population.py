@@ -46,6 +46,12 @@ class Stage:
     acceptance: float
     kernel: str
 
+    def in_words(self, number: int) -> str:
+        return (
+            f"stage {number}: temperature {self.temperature:.4g}, ESS {self.ess:.0f}, "
+            f"{self.moves} moves ({self.kernel}), acceptance {self.acceptance:.2f}"
+        )
+
 
 class Population:
     """Equally weighted particles that follow `density`, and the evidence gathered on the way there."""
@@ -201,8 +207,4 @@ class Population:
         )
         self.stages.append(stage)
         if self._verbose:
-            print(
-                f"stage {len(self.stages)}: temperature {stage.temperature:.4g}, ESS {stage.ess:.0f}, "
-                f"{stage.moves} moves ({stage.kernel}), acceptance {stage.acceptance:.2f}",
-                file=sys.stderr,
-            )
+            print(stage.in_words(len(self.stages)), file=sys.stderr)

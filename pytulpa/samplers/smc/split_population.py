@@ -24,7 +24,7 @@ from pytulpa.threads import map_blocks
 
 _LEAST_SHARE = 0.05  # of the draws, for a rival mode
 _SHARPENING = 1e-4
-_PROBES = 32
+_PROBES = 64
 _EXACT_WIDTH = 30  # how many times larger an exact map's arrays are
 
 

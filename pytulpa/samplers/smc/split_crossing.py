@@ -1,0 +1,88 @@
+"""A geometric bridge from a `SplitDensity`'s reference to the posterior, crossed by resampling and moves."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from pytulpa.arrays import Floats, Ints
+from pytulpa.imports import scipy
+from pytulpa.samplers.smc.lineage import Lineage
+from pytulpa.samplers.smc.population import Stage, Unvouched
+from pytulpa.samplers.smc.record import Estimate
+from pytulpa.samplers.smc.split_draws import Draws
+from pytulpa.samplers.smc.split_moves import SplitMover
+from pytulpa.samplers.weights import largest_fraction, normalise, systematic
+
+_MOST_STAGES, _FORGOTTEN, _STUCK = 500, 0.35, 0.9  # the last two are correlations across a stage's moves
+
+
+class Crossing:
+    """Raises the remainder's power to one. It ends with the last stage resampled, but not yet moved."""
+
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        draws: Draws,
+        ess_threshold: float,
+        moves: tuple[int, int],
+        report: Callable[[Stage], None],
+    ) -> None:
+        if np.isfinite(draws.log_weights).sum() < 10:
+            raise Unvouched("hardly any of its starting points gave the data a positive density")
+        self._rng, self._moves, self.density, self.points = rng, moves, draws.density, draws.points
+        size = len(self.points)
+        self.mover, self.lineage, self.rates = SplitMover(rng, self.density), Lineage(size), list[float]()
+        self.lineage.descend(np.full(size, 1 / size), np.arange(size) // 2 * 2)  # a pair is one family
+        share, log_evidence, stuck, log_core = 0.0, 0.0, 0, draws.log_core
+        for _ in range(_MOST_STAGES):
+            remainder = self.points.log_remainder
+            fraction = largest_fraction((1 - share) * remainder, ess_threshold)
+            weights, log_mean = normalise((1 - share) * fraction * remainder + log_core)
+            order = np.argsort(remainder)
+            parents = np.sort(order[systematic(weights[order], size, rng.random())])
+            self.lineage.descend(weights, parents)
+            self.points, self._ess = self.points.take(parents), 1 / float(weights @ weights)
+            share, log_evidence, log_core = (
+                share + (1 - share) * fraction,
+                log_evidence + log_mean,
+                0 * log_core,
+            )
+            self.evidence = Estimate(log_evidence, math.sqrt(self.lineage.evidence_variance))
+            if fraction == 1:
+                return
+            stuck = stuck + 1 if self.refresh(share) > _STUCK else 0
+            report(self.stage(share))
+            if stuck > 2:
+                raise Unvouched("the particles stopped mixing")
+        raise Unvouched(f"{_MOST_STAGES} stages did not reach the posterior")
+
+    def stage(self, share: float) -> Stage:
+        rate = float(np.mean(self.rates))
+        return Stage(self.density.temperature * share, self._ess, len(self.rates), rate, "split hmc")
+
+    def move(self, share: float = 1.0) -> None:
+        self.rates.append(self.mover.move(self.points, share))
+
+    def _ranks(self) -> Ints:
+        return np.argsort(np.argsort(self.points.log_remainder))
+
+    def refresh(self, share: float) -> float:
+        """Move until the next weights have forgotten the last. Give the correlation that is left."""
+        before = scipy.special.ndtri((self._ranks() + 0.5) / len(self.points))
+        self.rates, memory, (least, most) = [], 1.0, self._moves
+        while len(self.rates) < least or (memory > _FORGOTTEN and len(self.rates) < most):
+            self.move(share)
+            memory = float(np.corrcoef(before, self._ranks())[0, 1])
+        return memory
+
+    def sharpened(self) -> Floats:
+        """The control variate of the log-likelihood."""
+        column = np.zeros(len(self.points))
+
+        def work(_: np.random.Generator, which: Ints) -> None:
+            own = self.points.take(which)
+            column[which] = self.density.given(own.mode[0], own.held).sharpened(own)
+
+        self.density.in_blocks(self._rng, self.points.mode, work)
+        return column
