@@ -1,3 +1,4 @@
+import configparser
 import re
 
 import numpy as np
@@ -20,6 +21,25 @@ def test_a_set_has_its_files_values_and_a_credit(name):
     assert all(isinstance(kind, pd.CategoricalDtype) or kind.kind in "if" for kind in table.dtypes)
     credits = (ROOT / "data" / "README.md").read_text(encoding="utf-8")
     assert re.search(rf"^\| `{name}` \| {len(table)} \|", credits, re.MULTILINE)
+
+
+def test_the_metadata_names_the_licence_of_every_set():
+    spdx = {
+        "GPL": "GPL-1.0-or-later",
+        "GPL (>= 2)": "GPL-2.0-or-later",
+        "GPL-2 or GPL-3": "(GPL-2.0-only OR GPL-3.0-only)",
+        "LGPL (>= 2)": "LGPL-2.0-or-later",
+        "MIT or GPL-2": "(MIT OR GPL-2.0-only)",
+        "synthetic; MIT": "MIT",
+        "public domain": "MIT",  # it adds no term
+    }
+    credits = (ROOT / "data" / "README.md").read_text(encoding="utf-8")
+    stated = re.findall(r"^\| `\w+` \| \d+ \|.*\| (.+) \|$", credits, re.MULTILINE)
+    assert len(stated) == len(load_data())
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg", encoding="utf-8")
+    assert set(setup["metadata"]["license"].split(" AND ")) == {spdx[each] for each in stated}
+    assert all(list(ROOT.glob(pattern)) for pattern in setup["metadata"]["license_files"].split())
 
 
 def test_levels_give_the_coefficients_of_r():
