@@ -296,7 +296,10 @@ class RegressionModel(Model):
         )
 
     def target(self) -> RegressionTarget:
-        own, terms = self.sampled, self.random + self.fields
+        own = self.sampled
+        if self.fields:
+            own = dataclasses.replace(own, fields=self.fields.for_sampling())
+        terms = own.random + own.fields
         latent = LatentPrior(terms.terms, min(block.predictor.scale for block in self.blocks))
         predictor = own.predictor(sampled=True)
         joint = build_joint(

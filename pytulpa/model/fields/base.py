@@ -84,6 +84,13 @@ class Field(ABC):
         """For each node: the lower, the sooner the solver eliminates it."""
         return np.zeros(self.size, np.intp)
 
+    def for_sampling(self) -> "Field":
+        """The same field in the coordinates that samplers use, which `to_nodes` undoes."""
+        return self
+
+    def to_nodes(self, effects: Floats, inverse: bool = False) -> Floats:
+        return effects
+
     def flat_columns(self, variables: Variables) -> dict[str, Floats]:
         """What it leaves to the fixed effects, but for its level. In a name, {} is the term's label."""
         return {}

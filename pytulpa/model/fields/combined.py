@@ -76,6 +76,13 @@ class Derived(Field):
     def priority(self) -> Ints:
         return self.inner.priority()
 
+    def for_sampling(self) -> Field:
+        inner = self.inner.for_sampling()
+        return self if inner is self.inner else dataclasses.replace(self, inner=inner)
+
+    def to_nodes(self, effects: Floats, inverse: bool = False) -> Floats:
+        return self.inner.to_nodes(effects, inverse)
+
     def units(self) -> tuple[pd.DataFrame, Placement]:
         return self.inner.units()
 

@@ -126,7 +126,12 @@ class FieldTerm:
         return np.clip(self.unconstrain(np.clip(guess, *self.values(ends)[:, None]))[0], *ends)
 
     def reported_effects(self, effects: Floats, inverse: bool = False) -> Floats:
-        return effects
+        """From the samplers' effects, or back. A few leading ones stay as they are."""
+        return self.field.to_nodes(effects, inverse) if effects.shape[1] == self.size else effects
+
+    def for_sampling(self) -> "FieldTerm":
+        field = self.field.for_sampling()
+        return self if field is self.field else dataclasses.replace(self, field=field)
 
     def log_jacobian(self, u: Floats) -> Floats:
         """What a log density gains on the scale of standardised effects."""

@@ -14,11 +14,14 @@ from pytulpa.arrays import Floats
 from pytulpa.errors import InputError
 from pytulpa.formula.variables import Variables
 from pytulpa.imports import scipy
-from pytulpa.model.fields.base import Hyper, Placement, noise, structure_of
+from pytulpa.model.fields.base import Field, Hyper, Placement, noise, structure_of
 from pytulpa.model.fields.markov import FirstOrder, InTime
+from pytulpa.model.fields.two_level import TwoLevel
 from pytulpa.priors import Prior
 
 _PROFILE_NODES = 300  # a longer walk has the marginal variances of this many of its nodes, to 0.01%
+# The precision's trace times the typical variance, at about 700 even steps. Rounding then costs 0.01 nats.
+_STIFFEST = 2e9
 _FURTHEST = 20_000  # steps that a second-order walk is carried beyond its ends: 160 MB of draws
 
 
@@ -137,9 +140,17 @@ class SecondOrderWalk(Walk):
         gaps = self.times.gaps
         return ((gaps + np.roll(gaps, -1)) / 2)[: None if self.cyclic else -1]
 
+    def _bends(self) -> "scipy.sparse.csr_array":
+        changes = differences(len(self.times.gaps), self.cyclic) @ self._slopes()
+        return scipy.sparse.diags_array(self._variances**-0.5) @ changes
+
     def penalty(self) -> "scipy.sparse.csr_array":
-        bends = differences(len(self.times.gaps), self.cyclic) @ self._slopes()
-        return bends.T @ scipy.sparse.diags_array(1 / self._variances) @ bends
+        return self._bends().T @ self._bends()
+
+    def for_sampling(self) -> Field:
+        bends = self._bends()
+        stiff = self.size >= 16 and np.square(bends.data).sum() * self.typical_sd**2 > _STIFFEST
+        return TwoLevel.of(self, bends, self.cyclic) if stiff else self
 
     @functools.cached_property
     def log_pseudo_determinant(self) -> float:

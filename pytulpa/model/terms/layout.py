@@ -80,6 +80,9 @@ class RandomEffects(LatentTerms[GroupedTerm]):
 class Fields(LatentTerms[FieldTerm]):
     """The smooths and fields."""
 
+    def for_sampling(self) -> "Fields":
+        return Fields(tuple(term.for_sampling() for term in self.terms))
+
     def of(self, design: Design) -> "Fields":
         """The smooths, which come first, and the others unless the design leaves them out."""
         return self if design.has_fields else Fields(tuple(t for t in self.terms if t.source == "smooth"))

@@ -6,7 +6,8 @@ import pytest
 from scipy import linalg
 
 import pytulpa as pt
-from tests.model.fields.contract import Case, Contract
+from pytulpa.model.fields import walks
+from tests.model.fields.contract import Case, Contract, exact_evidence
 
 RNG = np.random.default_rng(0)
 T = RNG.permutation(np.r_[np.delete(np.arange(16), [4, 9, 10]), RNG.integers(11, 16, 17)])
@@ -83,3 +84,35 @@ class TestTemporal(Contract):
         term, unit = CASES[request.param]
         covariance = unit if callable(unit) else lambda s: s**2 * unit
         return Case("y ~ x", DATA, covariance, dict(temporal=term), NEW)
+
+
+@pytest.mark.parametrize("name", ["cyclic rw2", "grouped rw2"])
+def test_two_levels_give_the_same_posterior(name, monkeypatch):
+    term, unit = CASES[name]
+    plain, split = (Case("y ~ x", DATA, lambda s: s**2 * unit, dict(temporal=term)) for _ in range(2))
+    expected = plain.fit.predict(se_fit=True)
+    monkeypatch.setattr(walks, "_STIFFEST", 0)
+    assert abs(split.fit.log_evidence - exact_evidence(split)) < 0.02
+    assert (abs(split.fit.predict() - expected["fit"]) < 0.2 * expected["se.fit"]).all()
+    target, draws = split.model.target(), split.fit.draws.to_numpy()
+    assert target.random.terms[0] is not split.model.fields.terms[0]
+    np.testing.assert_allclose(target.report(target.locate(draws)), draws, atol=1e-9)
+
+
+@pytest.mark.parametrize("even", [True, False])
+def test_a_long_straight_trend_keeps_its_digits(even):
+    rng = np.random.default_rng(0)
+    t = np.arange(4000.0) if even else np.cumsum(0.003 + rng.exponential(size=1000))
+    y, steps = t / t[-1] + rng.normal(size=len(t)), t / np.median(np.diff(t))
+    sd = 0.1 / (0.04 * steps[-1] ** 1.5)  # a marginal SD of about 0.1
+    term = pt.temporal_rw2("t", prior_sigma=pt.prior_uniform(sd, 1.001 * sd))
+    fit = pt.tulpa("y ~ 1", dict(t=t, y=y), phi=1, temporal=term, control=dict(seed=1, n_particles=100))
+    # Hinges at every twentieth node have all the smooth directions that so much noise lets one see.
+    knots = steps[10::20]
+    hinges = np.maximum(np.subtract.outer(steps, knots), 0) * sd * np.sqrt(np.gradient(knots))
+    x = fit.model_matrix().to_numpy()
+    columns = np.hstack([hinges - x @ np.linalg.lstsq(x, hinges)[0], 2.5 * y.std(ddof=1) * x])
+    precision, pull = np.eye(columns.shape[1]) + columns.T @ columns, columns.T @ (y := y - y.mean())
+    form = y @ y - pull @ np.linalg.solve(precision, pull)
+    exact = -(form + np.linalg.slogdet(precision)[1] + len(y) * np.log(2 * np.pi)) / 2
+    assert abs(fit.log_evidence - exact) < 0.02
