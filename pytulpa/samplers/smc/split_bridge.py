@@ -73,10 +73,13 @@ def run_split(
 
 
 def _has_heavy_tail(weights: Floats, log_weights: Floats) -> bool:
-    """By Pareto's k (Vehtari et al. 2024). Above a half, an error that rests on one weight is not to be trusted."""
-    if weights.max() < max(_HARMLESS_WEIGHT, 6 / len(weights)):
+    """By Pareto's k (Vehtari et al. 2024). Above a half the variance is in doubt, which is borne only
+    if the weights are mostly even and their error does not rest on one.
+    """
+    close = 1 / (weights @ weights) > _CLOSE * len(weights)
+    if weights.max() < max(_HARMLESS_WEIGHT * close, 6 / len(weights)):
         return False
-    return pareto_k(log_weights) > (0.5 if weights.max() ** 2 > 0.2 * (weights @ weights) else 0.7)
+    return pareto_k(log_weights) > (0.7 if close and weights.max() ** 2 < 0.2 * (weights @ weights) else 0.5)
 
 
 class _Bridge:
@@ -113,7 +116,7 @@ class _Bridge:
             if exact and variance > (_NOISY if 1000 * exact.cost > _ADAPTING_SECONDS else _QUIET):
                 density = exact
             elif variance > _QUIET or not wider.n_held:
-                return self._by_moves(draws if draws.density is plain else self._draw(plain), draws)
+                return self._by_moves(draws if draws.density is plain else self._draw(plain), plain)
             else:
                 density = wider
         for _ in range(2):
@@ -125,7 +128,7 @@ class _Bridge:
             if not density.exact and effective_share(draws.log_weights) < 1.5 * _USABLE:
                 break
         # Hamiltonian moves serve the global coordinates better than any that hold them.
-        return self._by_moves(draws if density.exact else self._draw(plain), draws)
+        return self._by_moves(draws if density.exact else self._draw(plain), density)
 
     def _draw(self, density: SplitDensity) -> Draws:
         return draw(self._rng, density, self._size, self._sharpen)
@@ -184,10 +187,13 @@ class _Bridge:
         moves = self._control.smc_min_moves, self._most_moves
         return Crossing(self._rng, draws, self._control.ess_threshold, moves, self._report)
 
-    def _by_moves(self, start: Draws, closest: Draws) -> Record:
+    def _by_moves(self, start: Draws, closest: SplitDensity) -> Record:
         """Keep every state that the particles pass through, once they have forgotten their ancestors."""
-        crossing, density = self._cross(start), start.density
+        crossing = self._cross(start)
         crossing.refresh(1.0)
+        crossing.settle()
+        density = crossing.density
+        closest = density if density.stretch else closest
         states, more = list[tuple[Floats, ...]](), 1
         while more > 0:
             for _ in range(more):
@@ -195,7 +201,7 @@ class _Bridge:
                     crossing.move()
                 points = crossing.points
                 control = crossing.sharpened() if self._sharpen else np.zeros(self._size)
-                ratios = log_weights_under(closest.density, density, points)
+                ratios = log_weights_under(closest, density, points)
                 states = [*states, (points.theta.copy(), points.log_lik.copy(), control, ratios)][
                     -self._room :
                 ]
@@ -215,18 +221,25 @@ class _Bridge:
         self._report(crossing.stage(1.0))
         return table.record(self._rng, density.temperature, evidence, self._request.n_draws)
 
-    def _evidence(self, crossing: Crossing, closest: Draws, log_ratios: Floats, families: Ints) -> Estimate:
+    def _evidence(
+        self, crossing: Crossing, closest: SplitDensity, log_ratios: Floats, families: Ints
+    ) -> Estimate:
         """The path's estimate, unless the optimal bridge to the `closest` reference, or more paths, are needed."""
-        if (path := crossing.evidence).mcse < self._evidence_wanted or self._sharpen:
+        path, narrow = crossing.evidence, bool(crossing.density.stretch)
+        if (path.mcse < self._evidence_wanted and not narrow) or self._sharpen:
             return path
-        fresh = np.concatenate([draw(self._rng, closest.density, self._size).log_weights for _ in range(4)])
+        fresh = np.concatenate([draw(self._rng, closest, self._size).log_weights for _ in range(4)])
         direct = bridge_estimate(log_ratios, fresh, target_ess=self._size, proposal_ess=len(fresh) / 2)
         of_families = np.bincount(families, direct.target_influence * np.ones(len(families))) / len(families)
         error = max(math.hypot(direct.proposal_error, np.linalg.norm(of_families)), direct.relative_error)
-        if error < 1.2 * self._evidence_wanted and abs(direct.log_constant - path.value) < 3 * path.mcse:
+        if error < 1.2 * self._evidence_wanted and (
+            narrow or abs(direct.log_constant - path.value) < 3 * path.mcse
+        ):
             return Estimate(direct.log_constant, error)
+        if narrow:
+            path = self._cross(self._draw(crossing.density)).evidence
         count = min(math.ceil((path.mcse / self._evidence_wanted) ** 2), _MOST_CROSSINGS)
         paths = [path, *(self._cross(self._draw(crossing.density)).evidence for _ in range(count - 1))]
         shares, log_mean = normalise(np.array([each.value for each in paths]))
         stated = np.mean([each.mcse**2 for each in paths]) / count
-        return Estimate(log_mean, math.sqrt(max(count * shares.var(ddof=1), stated)))
+        return Estimate(log_mean, math.sqrt(max(count**2 * shares.var() / max(count - 1, 1), stated)))

@@ -7,6 +7,7 @@ import numpy as np
 
 from pytulpa.arrays import Floats, Ints
 from pytulpa.imports import scipy
+from pytulpa.samplers.shape import Shape
 from pytulpa.samplers.smc.lineage import Lineage
 from pytulpa.samplers.smc.population import Stage, Unvouched
 from pytulpa.samplers.smc.record import Estimate
@@ -14,6 +15,7 @@ from pytulpa.samplers.smc.split_draws import Draws
 from pytulpa.samplers.smc.split_moves import SplitMover
 from pytulpa.samplers.weights import largest_fraction, normalise, systematic
 
+_WIDER, _MOST_STRETCHES, _MOVES_A_STRETCH = 1.07, 30, 6
 _MOST_STAGES, _FORGOTTEN, _STUCK = 500, 0.35, 0.9  # the last two are correlations across a stage's moves
 
 
@@ -67,14 +69,38 @@ class Crossing:
     def _ranks(self) -> Ints:
         return np.argsort(np.argsort(self.points.log_remainder))
 
-    def refresh(self, share: float) -> float:
+    def refresh(self, share: float, at_least: int = 1) -> float:
         """Move until the next weights have forgotten the last. Give the correlation that is left."""
         before = scipy.special.ndtri((self._ranks() + 0.5) / len(self.points))
         self.rates, memory, (least, most) = [], 1.0, self._moves
-        while len(self.rates) < least or (memory > _FORGOTTEN and len(self.rates) < most):
+        while len(self.rates) < max(least, min(at_least, most)) or (
+            memory > _FORGOTTEN and len(self.rates) < most
+        ):
             self.move(share)
             memory = float(np.corrcoef(before, self._ranks())[0, 1])
         return memory
+
+    def settle(self) -> None:
+        """Stretch the reference for as long as the particles spread beyond it in the global coordinates.
+
+        A path from too narrow a reference has weights of infinite variance, and its particles lag behind.
+        """
+        count, size = min(self.density.frames[0].n_global, self.density.n_noise), len(self.points)
+        if self.density.exact or not 0 < count < size / 10:
+            return
+        chance = (
+            1 + 1.3 * math.sqrt(count / size)
+        ) * _WIDER  # the first factor is Marchenko and Pastur's edge
+        for _ in range(_MOST_STRETCHES):
+            last = self.points.noise[:, -count:]
+            variances, axes = np.linalg.eigh(last.T @ last / size)
+            if variances[-1] < chance**2:
+                return
+            variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(last.T)))
+            shape = Shape(last.mean(axis=0), axes * np.sqrt(np.maximum(variances, 0.25)) @ axes.T)
+            self.mover.density = self.density = self.density.stretched(shape, self.points)
+            self.refresh(1.0, at_least=_MOVES_A_STRETCH)
+        raise Unvouched("the particles kept spreading")
 
     def sharpened(self) -> Floats:
         """The control variate of the log-likelihood."""

@@ -36,14 +36,14 @@ class SplitMover:
     _QUARTER_TURN, _MOST_STEPS = 1.6, 24
 
     def __init__(self, rng: np.random.Generator, density: SplitDensity) -> None:
-        self._rng, self._density = rng, density
+        self._rng, self.density = rng, density
         self._angle, self._path, self._walk = self._QUARTER_TURN / 3, self._QUARTER_TURN, 1.0
         self._jump_rate = 1.0
 
     def move(self, points: Points, share: float) -> float:
         """Give the mean rate of acceptance."""
         rates = [self._move_noise(points, share)]
-        if self._density.n_held or len(self._density.frames) > 1:
+        if self.density.n_held or len(self.density.frames) > 1:
             rates.append(self._move_held(points, share))
         return sum(rates) / len(rates)
 
@@ -61,14 +61,14 @@ class SplitMover:
         def work(rng: np.random.Generator, which: Ints) -> None:
             own = points.take(which)
             proposed, taken = rotate(
-                rng, self._density.given(own.mode[0], own.held), own, share, angles[which], n_steps
+                rng, self.density.given(own.mode[0], own.held), own, share, angles[which], n_steps
             )
             points.put(which[taken], proposed.take(taken))
             accepted[which], outside[which] = taken, proposed.log_remainder == -np.inf
 
-        self._density.in_blocks(rng, points.mode, work)
+        self.density.in_blocks(rng, points.mode, work)
         # Leaving the support calls for a shorter path; smaller steps would only make it dearer.
-        lost = 0.0 if self._density.target.smooth else float(outside[~small].mean())
+        lost = 0.0 if self.density.target.smooth else float(outside[~small].mean())
         self._path = min(max(self._path * math.exp(2 * (0.35 - lost)), 1e-6), self._QUARTER_TURN)
         rate = accepted[~small].mean() / max(1 - lost, 0.01)
         self._angle = min(max(self._angle * math.exp(1.5 * (rate - 0.75)), 1e-6), self._path)
@@ -76,7 +76,7 @@ class SplitMover:
 
     def _move_held(self, points: Points, share: float) -> float:
         """Some particles are offered a fresh draw from the reference, and the others a step."""
-        rng, density, count = self._rng, self._density, len(points)
+        rng, density, count = self._rng, self.density, len(points)
         modes, held = (each[::2] for each in density.sample_held(rng, 2 * count))
         jumping = rng.random(count) < min(max(1.5 * self._jump_rate, 0.2), 0.8)
         steps = self._walk * rng.standard_normal(held.shape) / math.sqrt(max(density.n_held, 1))

@@ -63,6 +63,7 @@ class SplitDensity:
     references: tuple[Mixture, ...]
     log_masses: tuple[float, ...]
     exact: bool = False  # the noise goes through the frames' exact maps
+    stretch: Shape | None = None  # of the last coordinates of the noise
 
     @classmethod
     def of(cls, target: Target, frame: SplitFrame, temperature: float) -> "SplitDensity":
@@ -120,6 +121,14 @@ class SplitDensity:
             return self
         masses = tuple(fit.log_mass for fit in fits)
         return dataclasses.replace(self, references=tuple(fit.proposal for fit in fits), log_masses=masses)
+
+    def stretched(self, shape: Shape, points: Points) -> "SplitDensity":
+        """Take `shape` for the standard of the noise's last coordinates. The `points` follow, in place."""
+        last = points.noise[:, -len(shape.mean) :]
+        before = np.vecdot(last, last)
+        last[...] = shape.whiten(last)
+        points.log_remainder[...] += (np.vecdot(last, last) - before) / 2 + shape.log_det
+        return dataclasses.replace(self, stretch=self.stretch.after(shape) if self.stretch else shape)
 
     def noise_variance(self, rng: np.random.Generator) -> float:
         """What the noise adds to the variance of the log weights, at the first reference's centre."""
@@ -181,6 +190,9 @@ class Given:
         )
 
     def _whole(self, z: Floats) -> Floats:
+        if stretch := self.density.stretch:
+            first, last = np.vsplit(z, [-len(stretch.mean)])
+            return np.concatenate([first, stretch.colour(last.T).T])
         count = self.density.frames[self.mode].n_noise - len(z)
         return np.concatenate([z, self.held[:, :count].T]) if count else z
 
@@ -192,6 +204,8 @@ class Given:
         density, (theta, log_det) = self.density, normal.forward(self._whole(z))
         log_lik = density.target.log_lik(theta)
         height = density.target.log_prior(theta) + density.temperature * log_lik + log_det
+        if density.stretch:
+            height += density.stretch.log_det
         if len(density.frames) > 1:
             height += scipy.special.log_softmax(
                 [frame.log_affinity(theta) for frame in density.frames], axis=0
@@ -215,7 +229,10 @@ class Given:
         """The gradient of the log remainder."""
         whole = self._whole(z)
         gradient = self.density.frames[self.mode].leading_gradient(self._normal.forward(whole)[0])
-        return np.add(force := self._normal.pull_back(whole, gradient)[: len(z)], z, out=force)
+        force = self._normal.pull_back(whole, gradient)[: len(z)]
+        if stretch := self.density.stretch:
+            force[-len(stretch.mean) :] = stretch.pull_back(force[-len(stretch.mean) :].T).T
+        return np.add(force, z, out=force)
 
     def sharpened(self, points: Points) -> Floats:
         """A control variate for the log-likelihood: the change in the log density as the frame sharpens.
