@@ -11,7 +11,7 @@ from pytulpa.fit import Fit
 from pytulpa.formula.frames import is_dask
 from pytulpa.inference.base import BACKENDS, Inference
 from pytulpa.inference.selection import read_mode, select, select_smc
-from pytulpa.inference.tall import TallFit, infer_if_tall
+from pytulpa.inference.tall import NeedsAllRows, TallFit, infer_if_tall
 from pytulpa.memory import within_memory
 from pytulpa.model.base import Model
 from pytulpa.model.build import build_model
@@ -81,7 +81,8 @@ def tulpa(
         response may be ``Surv(time, event)``, or be followed by ``|`` and any of ``cens()``, ``trunc()``,
         ``se()``, ``trials()`` and ``weights()``, joined by ``+``.
     data : table
-        A pandas, polars or Arrow table, or a dict of columns. It is copied, never changed.
+        A pandas, polars or Arrow table, or a dict of columns. It is copied, never changed. The rows of a Dask
+        table stay on its workers, and the model then has no random effects, smooths or fields.
     family : str or statsmodels family
         One of `family_names`, with an optional link suffix, as in ``"binomial_probit"``.
     mode : str
@@ -145,7 +146,11 @@ def tulpa(
     if not isinstance(settings, SmcControl):
         raise InputError(f"A Dask table is fitted by the SMC, so leave `mode` out; got mode={mode!r}.")
     built = build_partitioned(spec, data, settings.seed)
-    return as_fit(fit_model(built.model, mode, settings, built.infer))
+    try:
+        return as_fit(fit_model(built.model, mode, settings, built.infer))
+    except NeedsAllRows as reason:
+        model = built.with_all_rows(reason)
+    return as_fit(fit_model(model, mode, settings, lambda model, control: None))
 
 
 @within_memory

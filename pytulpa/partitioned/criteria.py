@@ -66,7 +66,7 @@ def _of_block(
     frame: pd.DataFrame,
     key: int,
 ) -> Any:
-    if (own := at_rows(model, frame)) is None or not own.n_rows:
+    if (own := at_rows(model, frame)) is None or not own.rows.weights.any():
         return None
     at_mean = own.loglik(point[None]).read(slice(0, len(own.rows.y)))[0] if "dic" in names else None
     found = criteria_from_loglik(own.loglik(draws), names, at_mean, r_eff=r_eff, quiet=True)

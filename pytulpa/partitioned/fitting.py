@@ -1,19 +1,20 @@
 """From a Dask table to a model and its posterior, in at most six passes."""
 
 import dataclasses
+import warnings
 from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from pytulpa.errors import InputError, InputTypeError, SamplerError, check_choice, listing
+from pytulpa.errors import InputError, InputTypeError, SamplerError, TulpaWarning, check_choice, listing
 from pytulpa.formula import Design, Recipe, hygiene
 from pytulpa.formula.evaluate import Evaluator, column_names
 from pytulpa.formula.frames import is_dask, view_as_frame
 from pytulpa.formula.structure import Structure, analyse
 from pytulpa.formula.syntax import composed
-from pytulpa.inference.tall import NeedsAllRows, TallFit, infer_from_summaries
+from pytulpa.inference.tall import NeedsAllRows, TallFit, infer_from_summaries, pilot_size
 from pytulpa.likelihood.summary import Request, Summary
 from pytulpa.model.base import Model
 from pytulpa.model.build import Arguments, check_size
@@ -28,6 +29,7 @@ from pytulpa.seeds import derived_seed
 
 MOST_PASSES = 6
 _SMALL = 20_000  # rows. A sample of so small a table would be much of it, so it is taken whole
+_MOST_GATHERED = 2**25  # rows times parameters, which is the most that a sample of tall data has
 
 
 def read_structure(arguments: Arguments, table: Any) -> tuple[Structure, Partitions]:
@@ -82,6 +84,10 @@ class _Gathered:
         return _Gathered(stacked([self.rows, other.rows]))
 
 
+def _gathered(table: Partitions) -> pd.DataFrame:
+    return cast(_Gathered, table.total(_Gathered.of)).rows
+
+
 @dataclass(frozen=True, eq=False)
 class Built:
     """A model, with the pilot sample that its census drew, and the passes that are left."""
@@ -106,19 +112,32 @@ class Built:
             pilot, predictor=own.fixed_predictor(), rows=own.rows, bounds=own.rows.weights
         )
 
+    @property
+    def _can_gather(self) -> bool:
+        return self.model.totals.weights.count * len(self.model.names) <= _MOST_GATHERED
+
     def infer(self, model: Model, control: SmcControl) -> TallFit | None:
-        """Give None for a small table, whose rows the model has."""
+        """Give None for a small table, whose rows the model has. Raises `NeedsAllRows`."""
         if self.model.has_all_rows:
             return None
-        try:
-            fit = infer_from_summaries(self.model, self, control, most_passes=self.passes)
-        except NeedsAllRows as error:
-            raise SamplerError(
-                f"Sums and a sample cannot stand for the rows of this Dask table. {error} Merge any levels "
-                "that have very few rows or no events, or fit data.compute(), which can use all the rows."
-            ) from None
+        fit = infer_from_summaries(self.model, self, control, most_passes=self.passes - self._can_gather)
         fitted = dataclasses.replace(cast(PartitionedModel, fit.model), summarised=fit.target)
         return dataclasses.replace(fit, model=fitted)
+
+    def with_all_rows(self, reason: NeedsAllRows) -> PartitionedModel:
+        """Spend the last pass on a sample that is the whole table, if one may be so large."""
+        if not self._can_gather:
+            raise SamplerError(
+                f"Sums and a sample cannot stand for the rows of this Dask table. {reason} Merge any levels "
+                "that have very few rows, or fit data.compute(), which can use all the rows."
+            ) from None
+        model = self.model
+        frame = _gathered(model.partitions("tulpa()"))
+        with warnings.catch_warnings(action="ignore", category=TulpaWarning):  # the survey has given them
+            design, recipe = read_survey(Arguments.read(model.spec), frame, model.rules)
+        rows = model.weighting.read(model.family, design)
+        require_same_rows(model.totals.weights.count, len(rows.y))
+        return dataclasses.replace(model, data=frame, recipe=recipe, design=design, rows=rows)
 
 
 def build_partitioned(spec: ModelSpec, data: Any, seed: int | None) -> Built:
@@ -128,17 +147,13 @@ def build_partitioned(spec: ModelSpec, data: Any, seed: int | None) -> Built:
     survey, passes = take_survey(table, structure, arguments.family.categorical)
     frame, small = survey.rows, survey.n_rows <= _SMALL
     if small:
-        frame = cast(_Gathered, table.total(_Gathered.of)).rows
+        frame = _gathered(table)
     design, recipe = read_survey(arguments, frame, survey.rules)
     family, width = arguments.family.bind(design), sum(len(part.names) for part in design.parts.values())
     check_size(width)
     # An upper bound, since which columns have coefficients is not yet known.
     parameters = (width + 1) * len(family.levels or "1") + 2
-    request = (
-        None
-        if small
-        else Request(max(min(survey.n_rows // 100, 100_000), 80 * parameters, 2400), derived_seed(seed, 3))
-    )
+    request = None if small else Request(pilot_size(survey.n_rows, parameters), derived_seed(seed, 3))
     census = table.total(CensusTaker(recipe, family, request, survey.n_rows), block_rows(design))
     require_same_rows(survey.n_rows, 0 if census is None else census.n_rows)
     assert census is not None and census.totals is not None

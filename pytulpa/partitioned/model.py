@@ -1,6 +1,5 @@
 """A regression model whose rows are on a cluster."""
 
-import contextlib
 import dataclasses
 import functools
 from collections.abc import Mapping
@@ -11,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from pytulpa.arrays import Floats
-from pytulpa.criteria import LogLik, wbic_temperature
+from pytulpa.criteria import LogLik
 from pytulpa.errors import InputError
 from pytulpa.families.base import Rows
 from pytulpa.formula import Design, Recipe
-from pytulpa.inference.tall import NeedsAllRows, _Place, infer_from_summaries
+from pytulpa.inference.tall import covers, infer_from_summaries
 from pytulpa.likelihood.summary import Request, Summary
 from pytulpa.model.build import Arguments, assemble_model
 from pytulpa.model.regression import RegressionModel
@@ -45,6 +44,17 @@ class _Settled(Weighting):
 
     def are_repeats(self, weights: Floats) -> bool:
         return self.whole
+
+
+@dataclass(frozen=True, eq=False)
+class _Detached(RegressionModel):
+    """Whatever rows it is given, its posterior is as narrow as the whole table made it."""
+
+    n_fitted: int
+
+    @property
+    def n_rows(self) -> int:
+        return self.n_fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +136,7 @@ class PartitionedModel(RegressionModel):
             "rows": rows,
             "recipe": recipe,
         }
-        return RegressionModel(**_fields(self) | changes)
+        return _Detached(**_fields(self) | changes, n_fitted=self.n_rows)
 
     @property
     def at_own_rows(self) -> RegressionModel:
@@ -154,9 +164,8 @@ class PartitionedModel(RegressionModel):
         if self.summarised is not None:
             own = self.summarised.likelihood
             target = tall_target(self, own.expansion, own.sample, own.correction)
-            with contextlib.suppress(NeedsAllRows):
-                if _Place.of(target, wbic_temperature(self.n_obs)).covered:
-                    return target
+            if covers(target, self):
+                return target
         return infer_from_summaries(self, self, SmcControl(seed=0)).target
 
     def loglik(self, draws: Floats, newdata: Any = None) -> LogLik:

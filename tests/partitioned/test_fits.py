@@ -15,7 +15,9 @@ import pytulpa as pt
 from pytulpa.api.partitioned import _GENERICS, _NEED_NO_ROWS
 from pytulpa.errors import InputError, InputTypeError
 from pytulpa.inference.smc import infer_by_smc
+from pytulpa.inference.tall import NeedsAllRows
 from pytulpa.model.build import build_model
+from pytulpa.partitioned import fitting
 from pytulpa.threads import thread_pool
 from tests.model_zoo import table as small_table
 from tests.partitioned.tables import assert_same_posterior, counts, in_parts
@@ -75,6 +77,18 @@ def test_other_models_take_at_most_six_passes(call):
         pt.tulpa(data=table, control=control, **call), pt.tulpa(data=ROWS, control=control, **call)
     )
     assert 3 <= READS.count(0) <= 6
+
+
+def test_all_rows_are_the_sample_if_they_must_be_and_may_be(monkeypatch):
+    def cannot(*arguments, **options):
+        raise NeedsAllRows("It has two modes.")
+
+    monkeypatch.setattr(fitting, "infer_from_summaries", cannot)
+    call = dict(formula="real ~ scale(x)", control=CONTROL)
+    assert_same_posterior(pt.tulpa(data=in_parts(ROWS, CUTS), **call), pt.tulpa(data=ROWS, **call))
+    monkeypatch.setattr(fitting, "_MOST_GATHERED", 24_000)
+    with pytest.raises(pt.SamplerError, match="cannot stand for the rows of this Dask table\\. It has two"):
+        pt.tulpa(data=in_parts(ROWS, CUTS), **call)
 
 
 def test_a_small_table_is_fitted_whole_and_scores_whole_weights_as_repeats():
