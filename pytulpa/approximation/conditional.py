@@ -28,6 +28,7 @@ _MOST_TILTS, _SETTLED = 15, 0.03  # nats
 _NUDGE = 1e-3  # in an unconstrained dispersion
 _LEAST_CURVATURE = 0.2  # of an effect's own curvature when each row's is made positive
 _CHEAP_FACTOR = 3e-4  # seconds
+_LARGE_MAP = 1500  # unknowns, beyond which skewness calls for moves whatever the factor
 _FIELD_FACTOR, _CHAIN_FACTOR = 2e-3, 1e-6  # seconds: in all, and for each unknown of a trend with its season
 
 
@@ -47,6 +48,7 @@ class Normals:
     crowding: Floats  # where the link has a boundary, each row's variance over its squared distance from it
     loading: Floats  # the most that an inner coordinate's SD moves a predictor, in natural scales, if tilted
     converged: Bools
+    pivots: Floats  # of the factor
 
     def take(self, which: Any) -> "Normals":
         return Normals(*(values[which] for values in vars(self).values()))
@@ -57,7 +59,10 @@ def factorises_cheaply(joint: Joint) -> bool:
     affordable = max(_CHEAP_FACTOR, joint.cost)
     if any(term.is_field for term in joint.latent.terms):
         # No rescaling of a shared factor follows a field's smoothness, so far more is worth paying.
-        affordable = max(affordable, _FIELD_FACTOR, _CHAIN_FACTOR * joint.dim)
+        if not joint.algebra.pattern.fronts:
+            affordable = max(affordable, _FIELD_FACTOR, _CHAIN_FACTOR * joint.dim)
+        elif joint.least_squares or joint.dim < _LARGE_MAP:
+            affordable = max(affordable, _FIELD_FACTOR)
     return joint.algebra.pattern.cost < affordable
 
 
@@ -296,4 +301,5 @@ class _Fit:
             crowding,
             loading,
             converged & usable,
+            self.factor.pivots.T,
         )

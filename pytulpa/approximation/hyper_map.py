@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pytulpa.approximation.bend import Bend
 from pytulpa.approximation.charts import StatedChart
 from pytulpa.approximation.quantile_map import QuantileMap
 from pytulpa.arrays import Floats
@@ -26,18 +27,22 @@ class HyperMap:
     profiles: tuple[QuantileMap, ...]
     reference: Mixture
     chart: StatedChart = field(default_factory=lambda: StatedChart(()))
+    bend: Bend | None = None
 
     @classmethod
-    def along(cls, axes: Shape, log_density: LogDensity) -> "HyperMap":
+    def along(cls, axes: Shape, log_density: LogDensity, bent: bool = False) -> "HyperMap":
         size = len(axes.mean)
         grid = 2 * np.sinh(np.linspace(-1, 1, 97 if size < 3 else 41) * np.arcsinh(_REACH / 2))
         points = (np.eye(size)[:, None] * grid[:, None]).reshape(size * len(grid), size)
+        bend = Bend.traced(size, lambda y: log_density(axes.colour(y))) if bent else None
+        if bend:
+            points[: len(grid)] += bend.offset(points[: len(grid)])
         heights = log_density(axes.colour(points)).reshape(size, -1) if size else ()
         profiles = (
             QuantileMap.fit(grid, (own if own.max() > -np.inf else -(grid**2) / 2)[:, None])[0]
             for own in heights
         )
-        return cls(axes, tuple(profiles), Mixture((Shape.standard(size),)))
+        return cls(axes, tuple(profiles), Mixture((Shape.standard(size),)), bend=bend)
 
     @classmethod
     def in_chart(cls, chart: StatedChart, axes: Shape) -> "HyperMap":
@@ -55,11 +60,13 @@ class HyperMap:
         for j, profile in enumerate(self.profiles):
             y[:, j], log_slope = profile.forward(z[:, j])
             log_det += log_slope
-        hyper, of_chart = self.chart.forward(self.axes.colour(y))
+        hyper, of_chart = self.chart.forward(self.axes.colour(y + self.bend.offset(y) if self.bend else y))
         return hyper, log_det + of_chart
 
     def inverse(self, hyper: Floats) -> Floats:
         z = self.axes.whiten(self.chart.inverse(hyper))
+        if self.bend:
+            z = z - self.bend.offset(z)
         for j, profile in enumerate(self.profiles):
             z[:, j] = profile.inverse(z[:, j])
         return z
@@ -81,4 +88,4 @@ class HyperMap:
 
         count = _PILOT + _PILOT_AN_AXIS * len(self.profiles)
         found = adapt(np.random.default_rng(0), self.reference, of_z, count, _MOST_ROUNDS)
-        return HyperMap(self.axes, self.profiles, found.proposal, self.chart)
+        return HyperMap(self.axes, self.profiles, found.proposal, self.chart, self.bend)

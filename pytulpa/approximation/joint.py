@@ -212,10 +212,9 @@ class Joint:
         """For the fixed effects and the terms', whose precision's `coefficients` may be known."""
         gradient[:, : self.size] += self.prior.gradient(theta[:, : self.size])
         if self.latent.terms:
-            if coefficients is None:
-                coefficients = self.latent.precision(theta[:, self.own.stop :])[0]
+            own = self.latent.applied(theta[:, self.own.stop :])[0] if coefficients is None else coefficients
             gradient[:, self.effects] = self.latent.score(
-                coefficients, theta[:, self.effects].T, gradient[:, self.effects].T
+                own, theta[:, self.effects].T, gradient[:, self.effects].T
             ).T
 
     def own_gradient(self, theta: Floats, temperature: float, rough: bool = False) -> Floats:

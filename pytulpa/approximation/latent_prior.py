@@ -8,13 +8,16 @@ from typing import Protocol
 import numpy as np
 import scipy
 
+from pytulpa.approximation.operators import Operator
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.likelihood.predictor import spans_of
 from pytulpa.linalg.pattern import summing
 from pytulpa.linalg.subspace import Subspace
+from pytulpa.threads import BLOCK_SIZE, slices
 
 _SLACK = 1e-3  # in natural scales: small, so that it takes no digits from the effects
 _LARGEST_FORM = 1e14
+_DENSE_SHARE = 0.1  # of a matrix's entries, beyond which a product of all is quicker than picking them
 _NUDGE = 1e-4  # in an unconstrained hyperparameter
 
 
@@ -67,6 +70,10 @@ class Term(Protocol):
         """The structure's coefficients, (coefficients, particles), and the log determinant within the constraints."""
 
 
+def _operator(term: Term, u: Floats) -> tuple[Operator, Floats] | None:
+    return term.operator(u) if hasattr(term, "operator") else None
+
+
 class LatentPrior:
     """Terms end to end. Effects are (size, particles)."""
 
@@ -77,6 +84,11 @@ class LatentPrior:
         self.scales = np.concatenate([np.empty(0, bool), *(term.scales for term in terms)])
         rows = [term.constraints() for term in terms]
         self.constrained = [span for span, own in zip(self.spans, rows, strict=True) if len(own)]
+        self.touched = [
+            span.start + np.flatnonzero(own.any(axis=0))
+            for span, own in zip(self.spans, rows, strict=True)
+            if len(own)
+        ]
         self.subspace: Subspace | None = None
         if self.constrained:
             normals = scipy.linalg.block_diag(*(np.linalg.qr(own.T)[0].T for own in rows))
@@ -131,26 +143,54 @@ class LatentPrior:
 
     def precision(self, hyper: Floats) -> tuple[Floats, Floats]:
         """The coefficients, and the log density of the hyperparameters with every effect at zero."""
-        parts, total = [], np.full(len(hyper), -self.size / 2 * np.log(2 * np.pi))
+        parts = [
+            term.precision(hyper[:, span]) for term, span in zip(self.terms, self.hyper_spans, strict=True)
+        ]
+        return np.concatenate([own for own, _ in parts]), self._at_zero(hyper, parts)
+
+    def _at_zero(self, hyper: Floats, parts: Sequence[tuple[object, Floats]]) -> Floats:
+        total = np.full(len(hyper), -self.size / 2 * np.log(2 * np.pi))
         if self.subspace:
             total -= len(self.subspace.normals) * np.log(self.subspace.slack)
-        for term, span in zip(self.terms, self.hyper_spans, strict=True):
-            coefficients, log_det = term.precision(hyper[:, span])
-            parts.append(coefficients)
+        for term, span, (_, log_det) in zip(self.terms, self.hyper_spans, parts, strict=True):
             total += term.log_prior(hyper[:, span]) + log_det / 2
-        return np.concatenate(parts), total
+        return total
 
-    def diagonal(self, coefficients: Floats) -> Floats:
-        return self._parts[0] @ coefficients
+    @functools.cached_property
+    def has_operators(self) -> bool:
+        """A term may offer ``operator(u)``, which is as `precision`, or None."""
+        return any(_operator(term, term.start()[None]) for term in self.terms)
 
-    def times(self, coefficients: Floats, effects: Floats) -> Floats:
+    @functools.cached_property
+    def _alone(self) -> list["LatentPrior"]:
+        return [LatentPrior([term]) for term in self.terms]
+
+    def applied(self, hyper: Floats) -> tuple[Floats | Operator, Floats]:
+        """As `precision`, for callers that need only `diagonal`, `times` and `score`."""
+        if not self.has_operators:
+            return self.precision(hyper)
+        own = zip(self.terms, self._alone, (hyper[:, span] for span in self.hyper_spans), strict=True)
+        parts = [_operator(term, u) or alone._bound(*term.precision(u)) for term, alone, u in own]
+        return Operator.joined([each for each, _ in parts], self.spans), self._at_zero(hyper, parts)
+
+    def _bound(self, coefficients: Floats, log_det: Floats) -> tuple[Operator, Floats]:
+        return Operator(*(functools.partial(f, coefficients) for f in (self.times, self.diagonal))), log_det
+
+    def diagonal(self, coefficients: Floats | Operator) -> Floats:
+        return (
+            coefficients.diagonal() if isinstance(coefficients, Operator) else self._parts[0] @ coefficients
+        )
+
+    def times(self, coefficients: Floats | Operator, effects: Floats) -> Floats:
+        if isinstance(coefficients, Operator):
+            return coefficients.times(effects)
         _, which, columns, to_rows = self._parts
         product = self.diagonal(coefficients) * effects
         if len(which):
             product += to_rows @ (coefficients[which] * effects[columns])
         return product
 
-    def score(self, coefficients: Floats, effects: Floats, others: Floats | float = 0.0) -> Floats:
+    def score(self, coefficients: Floats | Operator, effects: Floats, others: Floats | float = 0.0) -> Floats:
         """The log density's gradient, plus that of `others`, which see only what meets the constraints."""
         if (space := self.subspace) is None:
             return others - self.times(coefficients, effects)
@@ -169,12 +209,14 @@ class LatentPrior:
         )
 
     def log_density(self, hyper: Floats, effects: Floats) -> Floats:
-        coefficients, at_zero = self.precision(hyper)
+        coefficients, at_zero = self.applied(hyper)
         if (space := self.subspace) is not None:
             at_zero -= ((space.coordinates(effects) / space.slack) ** 2).sum(axis=0) / 2
             effects = space.project(effects)
         form = np.einsum("ip,ip->p", self.times(coefficients, effects), effects)
-        if len(self._parts[1]):  # near a singular covariance, the form may be lost to rounding
+        if self.has_operators or len(
+            self._parts[1]
+        ):  # near a singular covariance, the form may be lost to rounding
             form[np.einsum("ip,ip,ip->p", self.diagonal(coefficients), effects, effects) > _LARGEST_FORM] = (
                 np.nan
             )
@@ -182,8 +224,13 @@ class LatentPrior:
 
     def squares(self, effects: Floats) -> Floats:
         """What each coefficient multiplies in the quadratic form, summed over `effects`, (size, m, particles)."""
-        own = self.structure
-        return self._to_coefficients @ np.einsum("emp,emp->ep", effects[own.first], effects[own.second])
+        own, by_particle = self.structure, effects.transpose(2, 0, 1)
+        if len(own.first) > _DENSE_SHARE * self.size**2:
+            return self._to_coefficients @ (by_particle @ by_particle.mT)[:, own.first, own.second].T
+        products = np.empty((len(own.first), effects.shape[2]))
+        for part in slices(len(products), BLOCK_SIZE // max(effects[:1].size, 1)):
+            np.einsum("emp,emp->ep", effects[own.first[part]], effects[own.second[part]], out=products[part])
+        return self._to_coefficients @ products
 
     @functools.cached_property
     def _to_coefficients(self) -> "scipy.sparse.csc_array":

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from pytulpa.approximation.charts import StatedChart
+from pytulpa.approximation.conditional import is_exactly_normal
 from pytulpa.approximation.hyper_map import HyperMap
 from pytulpa.approximation.joint import Joint
 from pytulpa.approximation.search import HyperMode, hyper_modes, scan
@@ -32,8 +33,10 @@ class NestedFrame(SplitFrame):
     def __init__(self, joint: Joint, modes: list[HyperMode], temperature: float) -> None:
         self._joint, self._mode, self._temperature = joint, modes[0], temperature
         self.surrogate = surrogate = surrogate_at(modes[0], temperature)
-        self._map = HyperMap.along(surrogate.axes, surrogate.log_marginal)
         own = isinstance(surrogate, OwnFactors)
+        may_absorb = joint.latent.n_hyper > 0 and 2 * joint.latent.size > len(joint.likelihood.source.rows.y)
+        bent = own and joint.has_dispersion and is_exactly_normal(joint) and may_absorb
+        self._map = HyperMap.along(surrogate.axes, surrogate.log_marginal, bent)
         if own and len(self._map.profiles) > 1:
             self._map = self._map.adapted(surrogate.log_marginal)
         pattern = joint.algebra.pattern

@@ -10,7 +10,7 @@ import numpy as np
 
 from pytulpa.approximation.joint import Joint
 from pytulpa.approximation.refinements.skew import shapes_for
-from pytulpa.arrays import Floats, Ints
+from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.likelihood.groups import Groups
 from pytulpa.likelihood.tilted import Tilted
 from pytulpa.linalg import stacks
@@ -19,21 +19,29 @@ from pytulpa.linalg.pattern import Pattern
 
 _MOST_LOADINGS = 2**23  # of rows on the border's probes
 _FEWEST_PROBES = 32  # of a large border. Half are the last coordinates' own
+_OWN_DEPTHS = 8  # of the fronts, whose last coordinates have the largest variances
 
 
 @functools.lru_cache(maxsize=4)
-def _design(pattern: Pattern, n_rows: int) -> tuple[Ints, Floats, int]:
-    """Each coordinate's probe, the probes themselves, and how many of the border's coordinates share theirs."""
+def _design(pattern: Pattern, n_rows: int) -> tuple[Ints, Floats, Bools]:
+    """Each coordinate's probe, the probes themselves, and which coordinates share theirs."""
     b, rng = pattern.n_border, np.random.default_rng(0)
     plenty = pattern.coupling_keys is None and b * n_rows <= _MOST_LOADINGS
     count = b if plenty else min(b, _FEWEST_PROBES)
     own = count if count == b else count // 2
     of_border = np.append(own + np.arange(b - own) % max(count - own, 1), np.arange(own))
     of_body = np.arange(len(pattern.rounds)).repeat([each.stop - each.start for each in pattern.rounds])
-    probe, signs = np.append(of_body, len(pattern.rounds) + of_border).astype(np.intp), np.ones(pattern.size)
+    shared = np.repeat([False, True, False], [pattern.n_body, b - own, own])
+    if pattern.fronts:
+        depths = pattern.fronts.depths
+        shared[pattern.in_fronts] = deep = depths >= _OWN_DEPTHS
+        depths[deep] = _OWN_DEPTHS + depths[deep] % (_FEWEST_PROBES - _OWN_DEPTHS)
+        of_body = np.append(of_body, len(pattern.rounds) + depths)
+    probe = np.append(of_body, of_body.max(initial=-1) + 1 + of_border).astype(np.intp)
+    signs = np.ones(pattern.size)
     later = slice(pattern.rounds[0].stop if pattern.rounds else 0, None)
     signs[later] = rng.choice([-1.0, 1.0], len(signs[later]))
-    return probe, (probe[:, None] == np.arange(len(pattern.rounds) + count)) * signs[:, None], b - own
+    return probe, (probe[:, None] == np.arange(probe.max(initial=-1) + 1)) * signs[:, None], shared
 
 
 def inner_groups(
@@ -63,7 +71,7 @@ class Probes:
 
     def __init__(self, joint: Joint, factor: Cholesky, theta: Floats) -> None:
         self._joint, self._factor, self._theta, self._pattern = joint, factor, theta, factor.pattern
-        self._probe, noise, self._n_shared = _design(factor.pattern, joint.likelihood.predictor.n_rows)
+        self._probe, noise, self._shared = _design(factor.pattern, joint.likelihood.predictor.n_rows)
         # Each is (latent values, probes, batch). The second is what constraints take from the covariance.
         self.moves, self._removed = factor.probe(noise[:, :, None])
         self._inner = factor.pattern.order[factor.pattern.rounds[0] if factor.pattern.rounds else slice(0)]
@@ -158,7 +166,7 @@ class Probes:
         ).T.reshape(-1, *pulled.shape[1:])
         skewness = Cholesky.pull_back(self._factor, pulled)[np.arange(pattern.size), self._probe]
         skewness[: len(self._inner)] = tilted.skewness[:, :-1].T
-        skewness[pattern.n_body : pattern.n_body + self._n_shared] = 0
+        skewness[self._shared] = 0
         excess = np.zeros_like(skewness)
         excess[: len(self._inner)] = (tilted.kurtosis - 4 / 3 * tilted.skewness**2)[:, :-1].T
         return shapes_for(skewness, excess).transpose(2, 0, 1)

@@ -6,8 +6,10 @@ factor. Otherwise all share the mode's factor, and only the means and each coord
 """
 
 import dataclasses
+import functools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -30,12 +32,13 @@ _NARROW_SD, _MOST_FEW = 0.12, 3
 _DEEPEST = 25.0  # nats below the mode. A spline through a deeper node would ring
 _PLAUSIBLE = 7.0  # nats below the mode
 _TIGHTEST = 1e18  # times the mode's precision. Beyond this, rounding would pass for a perfect fit
+_COLLAPSE = 0.1  # of a field's variance at the mode, below which its values are rescaled one by one
 _LEAST_FALL = 0.3  # nats an SD, beyond the last node
 
 
 @dataclass(frozen=True, eq=False)
 class Conditional:
-    """Carries noise, (latent values, particles), to ``origin + scale * colour(shift + skew(noise))``."""
+    """Carries noise, (latent values, particles), to ``origin + scale * colour(shift + stretch * skew(noise))``."""
 
     hyper: Floats
     factor: Cholesky
@@ -45,9 +48,14 @@ class Conditional:
     skew: Skew | None
     prior_diagonal: Floats  # the terms' precision for each of their effects
     subspace: Subspace | None = None
+    log_stretch: Floats | None = None
+
+    @functools.cached_property
+    def _stretch(self) -> Floats | float:
+        return 1.0 if self.log_stretch is None else np.exp(self.log_stretch)
 
     def _rescaled(self, x: Floats, scale: Floats) -> Floats:
-        """The noise across any constraints keeps its size. The scale is constant within a constrained term."""
+        """The noise across constraints keeps its size. The scale is constant over what a term constrains."""
         return x * scale if self.subspace is None else x * scale + self.subspace.across(x) * (1 - scale)
 
     def forward(self, z: Floats) -> tuple[Floats, Floats]:
@@ -56,6 +64,8 @@ class Conditional:
         if self.skew is not None:
             z, log_slope = self.skew.forward(z)
             log_det = log_det + log_slope
+        if self.log_stretch is not None:
+            z, log_det = z * self._stretch, log_det + self.log_stretch.sum(axis=0)
         moves = self.factor.colour(z + self.shift)
         if self.scale is not None:
             moves, space = self._rescaled(moves, self.scale), self.subspace
@@ -73,7 +83,7 @@ class Conditional:
         u = (
             self.factor.whiten(moves if self.scale is None else self._rescaled(moves, 1 / self.scale))
             - self.shift
-        )
+        ) / self._stretch
         return u if self.skew is None else self.skew.inverse(u)
 
     def pull_back(self, z: Floats, gradient: Floats) -> Floats:
@@ -81,6 +91,8 @@ class Conditional:
         pulled = self.factor.pull_back(
             gradient.T if self.scale is None else self._rescaled(gradient.T, self.scale)
         )
+        if self.log_stretch is not None:
+            pulled *= self._stretch
         return pulled if self.skew is None else self.skew.force(z, pulled)
 
     def centre(self) -> Floats:
@@ -100,7 +112,8 @@ class Conditional:
 
     def conditional_sds(self) -> Floats:
         """How far each coordinate of the noise moves its own latent value."""
-        return (1 if self.scale is None else self.scale[self.factor.pattern.order]) / self.factor.pivots
+        scale = 1 if self.scale is None else self.scale[self.factor.pattern.order] * self._stretch
+        return scale / self.factor.pivots
 
     def prior_shares(self) -> Floats:
         """Roughly the prior's part of the precision along each coordinate of the noise."""
@@ -196,14 +209,15 @@ class Surrogate(ABC):
             logs[own] = np.log(diagonals[:, own].sum(axis=0) / diagonals[:, 0].sum())
         return logs
 
-    def _prior(self, hyper: Floats) -> tuple[Floats | None, Floats, Floats]:
+    def _prior(self, hyper: Floats, entries: bool = True) -> tuple[Any, Floats, Floats]:
         """The terms' precision, by its coefficients and its diagonal, and the log prior at the origin."""
         joint, first = self.joint, int(self.joint.has_dispersion)
         at_origin = joint.auxiliary.log_prior(hyper[:, :1]) if first else np.zeros(len(hyper))
         diagonal = np.zeros((joint.n_latent, len(hyper)))
         if not joint.latent.terms:
             return None, diagonal, at_origin
-        coefficients, at_zero = joint.latent.precision(hyper[:, first:])
+        precision = joint.latent.precision if entries else joint.latent.applied
+        coefficients, at_zero = precision(hyper[:, first:])
         diagonal[joint.effects] = joint.latent.diagonal(coefficients)
         return coefficients, diagonal, at_origin + at_zero
 
@@ -313,7 +327,10 @@ class OwnFactors(Surrogate):
 
 
 class SharedFactor(Surrogate):
-    """Each coordinate is rescaled as its own entry of the precision changes."""
+    """Each value is rescaled as its own entry of the precision changes, and its noise so as to match its pivot.
+
+    Rescaling a field would undo the cancellation between neighbours, so that is left until it collapses.
+    """
 
     def __init__(self, mode: HyperMode, temperature: float) -> None:
         super().__init__(mode, temperature, with_nodes=True)
@@ -334,7 +351,10 @@ class SharedFactor(Surrogate):
         self._fixed_diagonal[: joint.size, 0] = self._fixed_precision[..., 0].diagonal()
         self._logs = self._log_tightness(diagonals)
         self._diagonals = diagonals / np.exp(self._logs)
-        self._scaled_means = (self._means - self._origin) / self._scale(diagonals, prior_diagonals)
+        scales = self._scale(diagonals, prior_diagonals)
+        self._scaled_means = (self._means - self._origin) / scales
+        pivots = np.concatenate([node.pivots for node in self.nodes]).T * scales[pattern.order]
+        self._log_stretches = np.log(pivots[:, :1] / pivots)
 
     @property
     def width(self) -> int:
@@ -342,13 +362,15 @@ class SharedFactor(Surrogate):
 
     def _scale(self, information: Floats, prior: Floats) -> Floats:
         scale = np.sqrt(self._diagonal / (np.maximum(information, 0) + prior + self._fixed_diagonal))
-        for span in self.joint.latent.constrained:
-            own = scale[self.joint.effects][span]
-            own[...] = np.exp(np.log(own).mean(axis=0))
+        own = scale[self.joint.effects]
+        for touched in self.joint.latent.touched:
+            own[touched] = np.exp(np.log(own[touched]).mean(axis=0))
+        if any(term.is_field for term in self.joint.latent.terms):
+            scale /= np.sqrt((1 - _COLLAPSE) * scale * scale + _COLLAPSE)
         return scale
 
     def given(self, hyper: Floats, sharpening: float = 0.0) -> Conditional:
-        joint, weights, diagonal = self.joint, self._weights(hyper), self._prior(hyper)[1]
+        joint, weights, diagonal = self.joint, self._weights(hyper), self._prior(hyper, entries=False)[1]
         information = np.dot(self._diagonals, weights * np.exp(self._logs @ weights))
         scale, shift = self._scale(information, diagonal), 0.0
         origin = self._origin + scale * np.dot(self._scaled_means, weights)
@@ -358,9 +380,9 @@ class SharedFactor(Surrogate):
             joint.add_prior_gradient(slope, np.column_stack([origin.T, hyper]))
             shift = -sharpening * self._factor.pull_back(slope.T * scale)
             scale = self._scale(information * (1 + sharpening), diagonal)
-        return Conditional(
-            hyper, self._factor, origin, shift, scale, self._skew(weights), diagonal, joint.algebra.subspace
-        )
+        skew, stretch = self._skew(weights), np.dot(self._log_stretches, weights)
+        space = joint.algebra.subspace
+        return Conditional(hyper, self._factor, origin, shift, scale, skew, diagonal, space, stretch)
 
 
 def surrogate_at(mode: HyperMode, temperature: float) -> Surrogate:

@@ -12,6 +12,7 @@ import scipy
 
 from pytulpa.arrays import Floats
 from pytulpa.linalg import stacks
+from pytulpa.linalg.fronts import FrontFactor
 from pytulpa.linalg.pattern import Pattern, add_rows
 
 C = TypeVar("C", bound="Cholesky")
@@ -48,6 +49,12 @@ class Cholesky:
                 below = entries[level.entries]
                 below /= entries[level.columns]
                 entries[level.targets] -= level.to_targets @ (below[level.pairs[0]] * below[level.pairs[1]])
+        self._fronts = None
+        if pattern.fronts:
+            self._fronts = FrontFactor(
+                pattern.assembly, entries[pattern.in_fronts], entries[pattern.front_entries]
+            )
+            self.positive &= self._fronts.positive
         self._body = entries[: pattern.coupling.start, None].copy()
         corner = entries[pattern.corner].reshape(b, b, self.batch)
         if n and b:
@@ -93,6 +100,8 @@ class Cholesky:
             y[pivots] /= self._body[pivots]
             if level:
                 y[pivots.stop :] -= add_rows(level.to_rows, self._body[level.entries] * y[level.columns])
+        if self._fronts:
+            self._fronts.forward(y[self.pattern.in_fronts])
         return y
 
     @property
@@ -121,6 +130,8 @@ class Cholesky:
         if self.pattern.n_border:
             x[n:] = stacks.solve(self._border, z[n:], transposed=True)
         np.subtract(z[:n], self._across(x[n:], to_border=False), out=x[:n])
+        if self._fronts:
+            self._fronts.backward(x[self.pattern.in_fronts])
         for pivots, level in zip(self.pattern.rounds[::-1], self.pattern.levels[::-1], strict=True):
             if level:
                 x[pivots] -= add_rows(level.to_columns, self._body[level.entries] * x[level.rows])
@@ -131,7 +142,11 @@ class Cholesky:
     def whiten(self, x: Floats) -> Floats:
         """The inverse of `colour`."""
         x, n = x[self.pattern.order], self.pattern.n_body
-        z = self._body[:n] * x[:n] + self._across(x[n:], to_border=False)
+        z = self._body[:n] * x[:n]
+        if self._fronts:
+            z[self.pattern.in_fronts] = x[self.pattern.in_fronts]
+            self._fronts.times(z[self.pattern.in_fronts])
+        z += self._across(x[n:], to_border=False)
         for pivots, level in zip(self.pattern.rounds, self.pattern.levels, strict=True):
             if level:
                 z[pivots] += add_rows(level.to_columns, self._body[level.entries] * x[level.rows])

@@ -1,4 +1,4 @@
-"""The multifrontal Cholesky factor (Duff and Reid 1983), for graphs such as maps, where rounds fill in too fast.
+"""The multifrontal Cholesky factor (Duff and Reid 1983), for maps, on which rounds fill in too fast.
 
 The unknowns go in minimum degree order. A front is a run of them whose columns share one dense block.
 """

@@ -1,7 +1,7 @@
 """The order of a sparse elimination: rounds of unknowns that share no entry, and so can go all at once.
 
 Nested factors take one round each, innermost first, with no fill. A chain is halved in each round, as in
-cyclic reduction. What is left once rounds stop paying is treated as dense.
+cyclic reduction. What is left once rounds stop paying goes in fronts if it is sparse, and is otherwise dense.
 """
 
 from dataclasses import dataclass
@@ -10,10 +10,14 @@ import numpy as np
 import scipy
 
 from pytulpa.arrays import Bools, Ints
+from pytulpa.linalg.fronts import Fronts
 
 _NEIGHBOURS_A_PIVOT = 3  # a round with fewer pivots than a third of their degree is as good as dense
 _NARROW = 40  # the most neighbours that a few chains and their hubs give
 _HUB = 4  # times the usual degree. Such an unknown, as a season is among times, would join all its neighbours
+_WIDEST_ROUND, _FEWEST_IN_FRONTS = 6, 250  # mean degree, and unknowns, beyond which fronts are tried
+_FAVOUR = 2  # times as long as fronts that rounds may take, since they give exact variances
+_SPARSE, _DENSE_WORK = 1 / 5, 1 / 12  # of the squared and of the cubed number of unknowns
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +27,13 @@ class Round:
     rows: Ints
 
 
-def eliminate(first: Ints, second: Ints, priority: Ints) -> list[Round]:
-    """Order the graph with these edges. Unknowns of lower `priority` go first, then those of lower degree."""
-    count, rounds = len(priority), []
+def eliminate(first: Ints, second: Ints, priority: Ints) -> tuple[list[Round], Fronts | None]:
+    """Order the graph with these edges. Unknowns of lower `priority` go first, then those of lower degree.
+
+    With fronts, the last `Round` has their pivots and the edges among those, but not their fill.
+    """
+    count, rounds, in_fronts = len(priority), list[Round](), list[Round]()
+    untried, fronts, budget = True, None, np.inf
     left = np.ones(count, bool)
     tail, head = _both_ways(first[first != second], second[first != second], count)
     shuffle = np.random.default_rng(0).permutation(count) if len(tail) else np.arange(count)
@@ -34,11 +42,25 @@ def eliminate(first: Ints, second: Ints, priority: Ints) -> list[Round]:
         modest = left & (degree <= _HUB * (np.median(degree[left]) + 2))
         chosen = _independent_set(tail, head, modest, np.argsort(np.lexsort((shuffle, degree, priority))))
         usual = degree[chosen].mean()
+        size = int(left.sum())
+        # Neighbours of one priority, as on a map, fill in more with each round.
+        crowded = (modest & ~chosen & (priority == priority[chosen].min())).any()
+        if untried and crowded and size > _FEWEST_IN_FRONTS and usual > _WIDEST_ROUND:
+            untried, rest = False, np.flatnonzero(left)
+            if len(tail) < _SPARSE * size**2 and (
+                fronts := Fronts.of(_graph(tail, head, count)[rest][:, rest], _DENSE_WORK * size**3)
+            ):
+                in_fronts, budget = [*rounds, Round(rest[fronts.order], tail, head)], _FAVOUR * fronts.cost
         # Each unknown left to the dense part costs a pass over all the entries so far.
         end_of_chain = (
             chosen.sum() > 1 and usual < _NARROW and 4 * usual**2 < sum(len(r.rows) for r in rounds)
         )
-        if _NEIGHBOURS_A_PIVOT * chosen.sum() < usual and not end_of_chain:
+        ended = _NEIGHBOURS_A_PIVOT * chosen.sum() < usual and not end_of_chain
+        # Seconds, as `Pattern.cost` has them.
+        budget -= 8e-9 * size**2 + 4e-9 * size * sum(len(r.rows) for r in rounds) if ended else 0
+        if (budget := budget - 2e-9 * (degree[chosen] ** 2).sum()) < 0:
+            return in_fronts, fronts
+        if ended:
             break
         out, kept = chosen[tail], ~(chosen[tail] | chosen[head])
         rounds.append(Round(np.flatnonzero(chosen), tail[out], head[out]))
@@ -46,10 +68,10 @@ def eliminate(first: Ints, second: Ints, priority: Ints) -> list[Round]:
         if degree[chosen].max() < 2:
             tail, head = tail[kept], head[kept]
             continue
-        star, rest = (_graph(tail[which], head[which], count) for which in (out, kept))
-        filled = (star.T @ star + rest).tocoo()
+        star, others = (_graph(tail[which], head[which], count) for which in (out, kept))
+        filled = (star.T @ star + others).tocoo()
         tail, head = (ends[filled.row != filled.col].astype(np.intp) for ends in (filled.row, filled.col))
-    return rounds
+    return rounds, None
 
 
 def _graph(tail: Ints, head: Ints, count: int) -> "scipy.sparse.csr_array":

@@ -14,6 +14,7 @@ import numpy as np
 import scipy
 
 from pytulpa.arrays import Floats, Ints
+from pytulpa.linalg.fronts import Assembly
 from pytulpa.linalg.ordering import eliminate
 
 _DENSE_SHARE, _ALWAYS_DENSE = 0.1, 2**16  # of the coupling's entries, beyond which dense products are faster
@@ -55,14 +56,17 @@ class Pattern:
         among = np.full(size, -1)
         among[sparse] = np.arange(len(sparse))
         both = np.minimum(among[first], among[second]) >= 0
-        rounds = eliminate(among[first[both]], among[second[both]], priority[sparse])
+        rounds, self.fronts = eliminate(among[first[both]], among[second[both]], priority[sparse])
         body = np.concatenate([np.empty(0, np.intp), *(each.pivots for each in rounds)])
         self.order = np.concatenate([sparse[body], np.delete(sparse, body), dense])
         self.place = np.argsort(self.order)
         self.size, self.n_body, self.n_border = size, len(body), size - len(body)
         self._n_dense, n, place = len(dense), len(body), self.place[sparse]
         keys = [place[each.columns] * n + place[each.rows] for each in rounds]
-        keys = [key[place[each.rows] < n] for key, each in zip(keys, rounds, strict=True)]
+        keys = [
+            key[(place[e.columns] < place[e.rows]) & (place[e.rows] < n)]
+            for key, e in zip(keys, rounds, strict=True)
+        ]
         self._body_keys = np.sort(np.concatenate([np.empty(0, np.intp), *keys]))
         self.coupling_keys = self._coupling_keys(self.place[first], self.place[second])
         start = n + len(self._body_keys)
@@ -72,12 +76,18 @@ class Pattern:
         self.n_entries = self.corner.stop
         ends = np.cumsum([0, *(len(each.pivots) for each in rounds)])
         self.rounds = [slice(start, stop) for start, stop in itertools.pairwise(ends.tolist())]
+        self.in_fronts = self.rounds.pop() if self.fronts else slice(n, n)
+        if self.fronts:
+            offset = self.in_fronts.start
+            self.front_entries = slice(n + self._body_keys.searchsorted(offset * n), start)
+            columns, rows = np.divmod(self._body_keys[self.front_entries.start - n :], n)
+            self.assembly = Assembly(self.fronts, columns - offset, rows - offset)
         self.levels = [self._level(pivots) for pivots in self.rounds]
 
     def _coupling_keys(self, first: Ints, second: Ints) -> Ints | None:
         """The flat places of the coupling's entries, or None if it is to be held dense."""
         n, b = self.n_body, self.n_border
-        if n * b <= _ALWAYS_DENSE:
+        if n * b <= _ALWAYS_DENSE or self.fronts:
             return None
         low, high = np.minimum(first, second), np.maximum(first, second)
         with_dense = np.arange(n)[:, None] * b + np.arange(b - self._n_dense, b)
@@ -142,4 +152,5 @@ class Pattern:
         n, b, levels = self.n_body, self.n_border, filter(None, self.levels)
         sparse = sum(len(level.pairs[0]) + len(level.rows) * b for level in levels)
         dense = n * b * (4 + b / 15) if self.coupling_keys is None else 300 * len(self.coupling_keys)
-        return 1e-9 * (10 * n + 4 * sparse + dense + b * b * (8 + b / 100))
+        fronts = self.fronts.cost if self.fronts else 0.0
+        return fronts + 1e-9 * (10 * n + 4 * sparse + dense + b * b * (8 + b / 100))

@@ -21,16 +21,20 @@ class Subspace:
     slack: float  # the SD of the noise along each
 
     def coordinates(self, x: Floats) -> Floats:
-        return np.tensordot(self.normals, x, 1)
+        return self.normals @ x if x.ndim < 3 else np.tensordot(self.normals, x, 1)
 
     def vector(self, coordinates: Floats) -> Floats:
         return np.tensordot(self.normals.T, coordinates, 1)
 
     def across(self, x: Floats) -> Floats:
-        return self.vector(self.coordinates(x))
+        """Laid out in memory as `x` is, which makes their difference several times quicker."""
+        coordinates = self.coordinates(x)
+        if x.ndim == 2 and x.strides[0] < x.strides[1]:
+            return np.dot(coordinates.T, self.normals).T
+        return self.vector(coordinates)
 
     def project(self, x: Floats) -> Floats:
-        return x - self.across(x)
+        return np.subtract(x, across := self.across(x), out=across)
 
 
 class ConditionedCholesky(Cholesky):
@@ -49,6 +53,8 @@ class ConditionedCholesky(Cholesky):
         return (self._axes.mT @ z.transpose(2, 0, 1)).transpose(1, 2, 0)
 
     def _noise(self, along: Floats) -> Floats:
+        if self.batch == 1:
+            return np.dot(self._axes[0], along[..., 0])[..., None]
         return (self._axes @ along.transpose(2, 0, 1)).transpose(1, 2, 0)
 
     @property
@@ -58,7 +64,8 @@ class ConditionedCholesky(Cholesky):
     @any_width
     def colour(self, z: Floats) -> Floats:
         along, space = self._along(z), self.subspace
-        return space.project(super().colour(z - self._noise(along))) + space.vector(space.slack * along)
+        x = super().colour(z - self._noise(along))
+        return np.add(x, space.vector(space.slack * along - space.coordinates(x)), out=x)
 
     @any_width
     def whiten(self, x: Floats) -> Floats:

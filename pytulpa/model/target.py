@@ -142,9 +142,10 @@ class RegressionTarget(ModelTarget):
         if self.random:
             first = self.random.terms[0]
             count = min(first.size, first.width * _SUMMARISED_EFFECTS)
-            effects = first.reported_effects(joint.coefficients(theta)[:, joint.size : joint.size + count])[
-                :, :_SUMMARISED_EFFECTS
-            ]
+            effects = theta[:, joint.size : joint.size + count]
+            if space := joint.latent.subspace:
+                effects = effects - space.coordinates(theta[:, joint.effects].T).T @ space.normals[:, :count]
+            effects = first.reported_effects(effects)[:, :_SUMMARISED_EFFECTS]
         fixed = joint.basis.stretch(theta[:, : joint.size])[:, :_SUMMARISED_FIXED]
         return np.column_stack([fixed, theta[:, joint.own], *self._hyper(theta), effects])
 

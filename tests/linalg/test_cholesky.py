@@ -33,6 +33,7 @@ STRUCTURES = {
     "sparsely crossed": cliques(np.arange(3600) // 12, np.arange(3600) // 12, RNG.integers(280, size=3600)),
     "chain": (ROWS[:-1], ROWS[1:], 0 * ROWS),
     "grid": grid(14),
+    "map": grid(27),
 }
 
 
@@ -68,6 +69,7 @@ def check(first, second, priority, n_dense, batch, rng):
 def test_structures_match_dense_algebra(name, n_dense, batch):
     pattern = check(*STRUCTURES[name], n_dense or 40 * (name == "dense"), batch, np.random.default_rng(1))
     assert (pattern.coupling_keys is not None) == (name == "sparsely crossed")
+    assert (pattern.fronts is not None) == (name == "map")
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)

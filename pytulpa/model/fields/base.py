@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pytulpa.approximation.latent_prior import Structure
+from pytulpa.approximation.operators import Operator
 from pytulpa.arrays import Floats, Ints
 from pytulpa.formula.variables import Variables
 from pytulpa.imports import scipy
@@ -75,6 +76,10 @@ class Field(ABC):
     @abstractmethod
     def place(self, variables: Variables) -> Placement:
         """For the fitted rows or new ones. A row that can have no value is refused."""
+
+    def operator(self, values: Floats) -> tuple[Operator, Floats] | None:
+        """As `precision`, if there is a quicker way to apply that than through its entries."""
+        return None
 
     def constraints(self) -> Floats:
         """Independent rows, (constraints, size), whose products with the values are zero."""

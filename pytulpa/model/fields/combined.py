@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pytulpa.approximation.latent_prior import Structure
+from pytulpa.approximation.operators import Operator
 from pytulpa.arrays import Floats, Ints
 from pytulpa.errors import InputError, listing
 from pytulpa.formula.values import as_factor, extend_levels
@@ -118,6 +119,9 @@ class Scaled(Derived):
         if not self.levels:
             return variables[self.by].data.reshape(-1)
         return 1.0 * (level_codes(self.by, variables, self.levels, False) == self.level)
+
+    def operator(self, values: Floats) -> tuple[Operator, Floats] | None:
+        return self.inner.operator(values)
 
     def typical_sds(self, values: Floats) -> Floats | float:
         return self.inner.typical_sds(values) * self.spread
@@ -272,6 +276,20 @@ class Centred(Derived):
     def precision(self, values: Floats) -> tuple[Floats, Floats]:
         coefficients, log_det = self.inner.precision(values)
         return coefficients, log_det + math.log(self.inner.size)
+
+    def operator(self, values: Floats) -> tuple[Operator, Floats] | None:
+        if (found := self.inner.operator(values)) is None:
+            return None
+        own, log_det = found
+
+        def times(x: Floats) -> Floats:
+            product = own.times(x[:-1] + x[-1])
+            return np.vstack([product, product.sum(axis=0)])
+
+        def diagonal() -> Floats:
+            return np.vstack([own.diagonal(), own.times(np.ones((self.inner.size, len(values)))).sum(axis=0)])
+
+        return Operator(times, diagonal), log_det + math.log(self.inner.size)
 
     def constraints(self) -> Floats:
         return np.append(np.ones(self.inner.size), 0.0)[None]

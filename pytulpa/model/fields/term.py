@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytulpa.approximation.latent_prior import Structure
+from pytulpa.approximation.operators import Operator
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.families.base import Predictor
 from pytulpa.formula.variables import Variables
@@ -173,6 +174,9 @@ class FieldTerm:
             rank = (self.size - len(self._constraints)) // count
             log_det = count * log_det - rank * (math.log(count + 1) - count * math.log(2))
         return coefficients, log_det
+
+    def operator(self, u: Floats) -> tuple[Operator, Floats] | None:
+        return self.field.operator(self.values(u)) if len(self.predictors) == 1 else None
 
     def sample(self, rng: np.random.Generator, count: int) -> tuple[Floats, Floats]:
         """Draws of `u` from the prior, and of the effects given it."""

@@ -54,7 +54,9 @@ class Tabulation:
         """`more_controls` makes further control variates from the standardised summaries."""
         self.points, self.pool, self._log_lik_goal = points, pool, target.log_lik_goal
         alive = pool.weights > 0
-        theta = np.where(alive[:, None], points.theta, points.theta[np.argmax(pool.weights)])
+        theta = points.theta
+        if not alive.all():
+            theta = np.where(alive[:, None], theta, theta[np.argmax(pool.weights)])
         log_lik = np.where(alive, points.log_lik, points.log_lik[np.argmax(pool.weights)])
         self._centre = float(pool.weights @ log_lik) / len(points)
         deviation = log_lik - self._centre

@@ -15,8 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from pytulpa.approximation.operators import Operator
 from pytulpa.arrays import Floats, Ints
 from pytulpa.imports import scipy
+from pytulpa.likelihood.predictor import spans_of
 from pytulpa.model.fields.spatial.kernels import Kernel, distances
 from pytulpa.model.fields.spatial.neighbours import Regressions, nearest_before
 
@@ -27,6 +29,8 @@ _CACHED_BYTES = 2**27
 _MOST_JOINT = 1500  # sites, old and new, that kriging factorises together
 _KRIGING_NEIGHBOURS = 30
 _FIRST, _SECOND = np.triu_indices(4)
+
+Stencil = tuple[Ints, range, Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,24 +62,38 @@ class Correlation(ABC):
         """From a lengthscale to the weights of the conditional mean, (new, sites)."""
 
     @functools.cached_property
-    def _caches(self) -> tuple[Callable[[int], tuple[Any, Floats, float]], Callable[[int, int], Floats]]:
-        room = max(_CACHED_BYTES // (8 * len(self.entries[0])), 32)
-
-        @functools.lru_cache(room // 4)
-        def root(node: int) -> tuple[Any, Floats, float]:
-            """Over the geometric mean of its diagonal, which grows too fast to interpolate but in logs."""
-            matrix = self._root(math.exp(node * self._step))
+    def _node(self) -> Callable[[int], tuple[Any, Floats, float]]:
+        @functools.lru_cache(self._room)
+        def node(number: int) -> tuple[Any, Floats, float]:
+            """A over its diagonal's geometric mean, which grows too fast to interpolate but in logs."""
+            matrix = self._root(math.exp(number * self._step))
             size = np.exp(log_size := float(np.log(matrix.diagonal()).mean()))
             return matrix / size, matrix.diagonal() / size, log_size
 
-        @functools.lru_cache(room)
+        return node
+
+    @property
+    def _room(self) -> int:
+        return max(_CACHED_BYTES // (8 * len(self.entries[0])), 48)
+
+    @functools.cached_property
+    def _product(self) -> Callable[[int, int], Floats]:
+        @functools.lru_cache(self._room)
         def product(j: int, k: int) -> Floats:
-            matrix = root(j)[0].T @ root(k)[0]
+            matrix = self._node(j)[0].T @ self._node(k)[0]
             return (matrix if j == k else matrix + matrix.T)[self.entries]
 
-        return root, product
+        return product
 
-    def _stencils(self, log_lengthscale: Floats) -> Iterator[tuple[Ints, range, Floats]]:
+    @functools.cached_property
+    def _diagonal(self) -> Callable[[int, int], Floats]:
+        @functools.lru_cache(4 * self._room)
+        def diagonal(j: int, k: int) -> Floats:
+            return (self._node(j)[0] * self._node(k)[0]).sum(axis=0) * (1 + (j != k))
+
+        return diagonal
+
+    def _stencils(self, log_lengthscale: Floats) -> Iterator[Stencil]:
         """Give the particles in each interval, its four nodes, and their Lagrange weights, (4, particles)."""
         middle = math.log(np.ptp(self.sites, axis=0).max())
         cells, t = np.divmod(
@@ -87,33 +105,36 @@ class Correlation(ABC):
             own = np.flatnonzero(cells == cell)
             yield own, range(cell - 1, cell + 3), weights[:, own]
 
+    def _scaled(self, log_sd: Floats, log_lengthscale: Floats) -> tuple[list[Stencil], Floats]:
+        """Stencils whose weights give A, and the precision's log determinant."""
+        stencils, log_det = [], np.empty(len(log_sd))
+        for own, nodes, weights in self._stencils(log_lengthscale):
+            _, diagonals, log_sizes = zip(*map(self._node, nodes), strict=True)
+            log_size = log_sizes @ weights - log_sd[own]
+            log_det[own] = np.log(np.abs(weights.T @ diagonals)).sum(axis=1) + len(self.sites) * log_size
+            stencils.append((own, nodes, weights * np.exp(log_size)))
+        return stencils, 2 * log_det
+
     def precision(self, log_sd: Floats, log_lengthscale: Floats) -> tuple[Floats, Floats]:
         """Give the `entries`, (entries, particles), and the log determinant."""
-        root, product = self._caches
-        values, log_det = np.empty((len(log_sd), len(self.entries[0]))), np.empty(len(log_sd))
-        for own, nodes, weights in self._stencils(log_lengthscale):
-            _, diagonals, log_sizes = zip(*map(root, nodes), strict=True)
-            log_size = log_sizes @ weights - log_sd[own]
-            log_det[own] = 2 * (
-                np.log(np.abs(weights.T @ diagonals)).sum(axis=1) + len(self.sites) * log_size
-            )
-            products = list(itertools.starmap(product, itertools.combinations_with_replacement(nodes, 2)))
-            values[own] = (weights[_FIRST] * weights[_SECOND] * np.exp(2 * log_size)).T @ np.array(products)
-        return values.T, log_det
+        stencils, log_det = self._scaled(log_sd, log_lengthscale)
+        return _quadratic(stencils, len(self.entries[0]), self._product), log_det
+
+    def operator(self, log_sd: Floats, log_lengthscale: Floats) -> tuple[Operator, Floats]:
+        stencils, log_det = self._scaled(log_sd, log_lengthscale)
+
+        def times(x: Floats) -> Floats:
+            y = _linear(stencils, len(x), lambda node, own: self._node(node)[0] @ x.take(own, axis=1))
+            return _linear(stencils, len(x), lambda node, own: self._node(node)[0].T @ y.take(own, axis=1))
+
+        return Operator(times, lambda: _quadratic(stencils, len(self.sites), self._diagonal)), log_det
 
     def _interpolated(
         self, log_lengthscale: Floats, rows: int, at: Callable[[float, Ints], Floats]
     ) -> Floats:
-        """Of what `at` gives for one lengthscale and some particles, (rows, particles)."""
-        users: dict[int, list[tuple[Ints, Floats]]] = {}
-        for own, nodes, weights in self._stencils(log_lengthscale):
-            for node, weight in zip(nodes, weights, strict=True):
-                users.setdefault(node, []).append((own, weight))
-        total = np.zeros((len(log_lengthscale), rows))
-        for node, parts in users.items():
-            own, weight = map(np.concatenate, zip(*parts, strict=True))
-            total[own] += (weight * at(math.exp(node * self._step), own)).T
-        return total
+        """Of what `at` gives for one lengthscale and some particles. The result is (particles, rows)."""
+        stencils = list(self._stencils(log_lengthscale))
+        return _linear(stencils, rows, lambda node, own: at(math.exp(node * self._step), own)).T
 
     def sample(self, rng: np.random.Generator, log_lengthscale: Floats) -> Floats:
         """Give (particles, sites), with SD one."""
@@ -147,6 +168,32 @@ class Correlation(ABC):
                 return _solve_lower(_sparse_root(chain, scale), noise[own].T)
 
         return self._interpolated(log_lengthscale, len(new), errors)[:, np.argsort(order)]
+
+
+def _linear(stencils: list[Stencil], rows: int, at: Callable[[int, Ints], Floats]) -> Floats:
+    """Sum what each node gives, (rows, particles). Its particles are adjacent in the stencils' order."""
+    order, spans = (
+        np.concatenate([own for own, _, _ in stencils]),
+        spans_of(len(own) for own, _, _ in stencils),
+    )
+    users: dict[int, list[tuple[slice, Floats]]] = {}
+    for span, (_, nodes, weights) in zip(spans, stencils, strict=True):
+        for node, weight in zip(nodes, weights, strict=True):
+            users.setdefault(node, []).append((span, weight))
+    total = np.zeros((rows, len(order)))
+    for node, parts in users.items():
+        span = slice(parts[0][0].start, parts[-1][0].stop)
+        total[:, span] += at(node, order[span]) * np.concatenate([weight for _, weight in parts])
+    return total.take(np.argsort(order), axis=1)
+
+
+def _quadratic(stencils: list[Stencil], rows: int, at: Callable[[int, int], Floats]) -> Floats:
+    """Sum what each pair of nodes gives, (rows, particles)."""
+    total = np.empty((sum(len(own) for own, _, _ in stencils), rows))
+    for own, nodes, weights in stencils:
+        products = list(itertools.starmap(at, itertools.combinations_with_replacement(nodes, 2)))
+        total[own] = (weights[_FIRST] * weights[_SECOND]).T @ np.array(products)
+    return total.T
 
 
 def _sparse_root(chain: Regressions, lengthscale: float) -> "scipy.sparse.csr_array":

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pytulpa.approximation.latent_prior import Structure
+from pytulpa.approximation.operators import Operator
 from pytulpa.arrays import Floats
 from pytulpa.errors import InputError
 from pytulpa.formula.variables import Variables
@@ -71,6 +72,9 @@ class AtSites(Process):
 
     def precision(self, values: Floats) -> tuple[Floats, Floats]:
         return self.correlation.precision(*np.log(values.T))
+
+    def operator(self, values: Floats) -> tuple[Operator, Floats]:
+        return self.correlation.operator(*np.log(values.T))
 
     def at(self, points: Floats) -> Placement:
         gaps, index = scipy.spatial.KDTree(self.correlation.sites).query(points)

@@ -50,9 +50,9 @@ def _wanted(model: RegressionModel) -> dict[Any, list[tuple[float, float]]]:
         return {}
     with thread_pool(), np.errstate(all="ignore"):
         modes = model.target().frames.hyper_modes(1.0)
-    for term, span, field in bases if modes else ():
-        scale = float(term.values(modes[0].hyper[span][None])[0, 1])
-        reach = min(float(np.sqrt(np.linalg.inv(modes[0].precision).diagonal()[span][1])), _MOST_REACH)
+    for term, places, field in bases if modes else ():
+        scale = float(term.values(modes[0].hyper[places][None])[0, 1])
+        reach = min(float(np.sqrt(np.linalg.inv(modes[0].precision).diagonal()[places[1]])), _MOST_REACH)
         least, greatest = field.served
         if scale * np.exp(-reach) < least or scale > greatest:
             suited, least, greatest = False, scale * np.exp(-reach - _SPARE), scale * np.exp(_SPARE)
