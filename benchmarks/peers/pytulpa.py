@@ -52,6 +52,13 @@ def _pay_for_mixed_imports():
     pytulpa.tulpa("y ~ lbase + (1 | subject)", pytulpa.load_data("epil").head(40), "poisson")
 
 
+def shrunk(job):
+    """The default call, but for a shrinkage prior, which a case can hold only as its arguments."""
+    prior = job.plain["prior"]
+    job.call["beta_prior"] = (pytulpa.prior_horseshoe if "p0" in prior else pytulpa.prior_laplace)(**prior)
+    return default_call(job)
+
+
 def default_call(job):
     """With no mode named. Its effective draws are the fewest of any parameter, by its own errors."""
     table = job.table()

@@ -13,6 +13,7 @@ from pytulpa.arrays import Floats
 from pytulpa.errors import InputError
 from pytulpa.model.target import RegressionTarget
 from pytulpa.priors.coefficients import CoefficientPrior
+from pytulpa.priors.special import Stated
 from pytulpa.samplers.approximation import Approximation
 from pytulpa.samplers.frame import Frame
 from pytulpa.samplers.swept import SweptReference, SweptTarget
@@ -70,6 +71,16 @@ class SpecialTarget(RegressionTarget, SweptTarget):
             scores[:, each.which] = each.sample(rng, noise).T
         theta[:, :size] = self.prior.from_scores(scores)
         return theta
+
+    def _plain(self, theta: Floats) -> list[Floats]:
+        """Rounding in the change of basis must not carry a coefficient over its bound."""
+        beta, *others = super()._plain(theta)
+        for each in self.prior.special:
+            if isinstance(each, Stated):
+                lower, upper = each.prior.support
+                inside = np.nextafter([lower + 1e-300, upper - 1e-300], [upper, lower])
+                beta[:, each.which] = np.clip(beta[:, each.which], *inside)
+        return [beta, *others]
 
     def frame(self, temperature: float) -> Frame:
         raise InputError(_ONLY_SMC)

@@ -62,6 +62,14 @@ MAKERS = {
         "count ~ s(x, k = 6, prior_sigma = c(1, 0.1))", table(), "poisson", temporal=pt.temporal_ar1("w", "f")
     ),
     "sites": lambda: pt.tulpa("real ~ 1", table(), mode="laplace", spatial=pt.spatial_gp("~ x + z", "nngp")),
+    "signs": lambda: pt.tulpa(
+        "count ~ x + z + (1 | g)",
+        table(),
+        "poisson",
+        beta_prior={"x": pt.prior_half_normal(1), ".": pt.prior_laplace(0, 0.5)},
+        re_prior={"g": pt.prior_exponential(1)},
+    ),
+    "jzs": lambda: pt.tulpa("real ~ x * f", table(), beta_prior=pt.prior_jzs(), control=dict(wbic=True)),
     "custom": custom_fit,
     "slopes": lambda: pt.tulpa("real ~ x + (x | g)", table(), control=dict(seed=1, n_particles=200)),
     "nested": lambda: pt.tulpa("count ~ (1 | g / f)", table(), "poisson", "laplace", sigma_re=np.r_[1, 0.3]),

@@ -35,7 +35,8 @@ def _slopes(model: RegressionModel) -> Floats:
             constant = np.linalg.lstsq(geometry.columns / sizes, geometry.constant, rcond=None)[0] / sizes
         else:
             continue
-        levels.append(prior.root[prior.from_data, span] @ constant)
+        if prior.from_data[span][np.abs(constant) > 0].all():  # else the level has a given prior
+            levels.append(prior.root[prior.from_data, span] @ constant)
     count = int(prior.from_data.sum())
     return scipy.linalg.null_space(np.reshape(levels, (-1, count))) if levels and count else np.eye(count)
 

@@ -21,6 +21,8 @@ from pytulpa.threads import BLOCK_SIZE, slices
 
 _PANEL = 16  # scores whose fit to the others takes one matrix product
 _CHEAP_SOLVE = 25  # scores for which a solve costs about as much as a sweep
+_MOST_SWEEPS = 3  # the most time that solves may add, in sweeps
+_CROWDED = 1.5  # the variance inflation at which the scores begin to interpolate the data
 _COLLINEAR = 0.8  # a correlation at which either column may take the other's place
 _LOCAL_STEP = 1.6  # in the log of a local scale, whose SD given its score is about 0.7
 _WALKS, _WALK_STEP = 3, 2.4
@@ -33,6 +35,15 @@ class Scores:
     shared: Floats
     own: Floats  # the variance, unconstrained: (0 or 1, particles)
     noise: Floats  # that the shared scales' priors follow
+
+    @classmethod
+    def joined(cls, parts: "list[Scores]") -> "Scores":
+        return cls(
+            *(
+                np.concatenate(own, axis=-1)
+                for own in zip(*(vars(part).values() for part in parts), strict=True)
+            )
+        )
 
     def take(self, which: Any) -> "Scores":
         return Scores(*(np.take(values, which, axis=-1) for values in vars(self).values()))
@@ -94,6 +105,10 @@ class Sweeper:
         terms = (part.log_shared(state.shared[top], noise) for part, _, top in self._mixtures)
         return sum(terms, np.zeros(len(noise)))
 
+    def log_stated(self, values: Floats) -> Floats:
+        ones = np.ones(values.shape[1])
+        return sum((stated.log_density(values[[j]], ones) for stated, j in self._stated), 0 * ones)
+
     def scales(self, state: Scores) -> Floats:
         """Every scale that is free, on the real line, (particles, k)."""
         local = [np.log(state.local[span]) for part, span, _ in self._mixtures if part.has_local]
@@ -131,14 +146,20 @@ class Sweeper:
             lower, upper = np.quantile(state.local[j], [0.16, 0.84])
             self._walk_steps[j] = _WALK_STEP * max(upper - lower, 1e-12) / 2
 
-    def sweep(self, state: Scores, power: float) -> None:
+    def sweep(self, state: Scores, power: float) -> Floats:
+        """Make every move once, and give the quadratic's new heights."""
         self.tune(state)
         weight = self.weight(state, power)
         for move in itertools.chain(*self.moves(1)):
             move(state, weight)
         self.rescale(state)
+        quadratic = self.quadratic
+        if len(state.own) and len(quadratic.root) > quadratic.count / 2 and self._inflation > _CROWDED:
+            self._move_residuals(state, power)
+        misfit = quadratic.misfit(state.values)
         if len(state.own):
-            self._move_variance(state, power)
+            self._move_variance(state, misfit, power)
+        return quadratic.height(misfit, self._noise(state.own))
 
     def proposed(self, state: Scores, moves: list[Move], power: Floats) -> Scores:
         """A copy that has made the moves forwards and then backwards, which is reversible as a whole."""
@@ -240,30 +261,25 @@ class Sweeper:
 
     def _together(self, which: Ints, state: Scores, weight: Floats) -> None:
         """Draw scores jointly given their scales, for as many particles as their collinearity repays."""
-        rng, quadratic, size = self._rng, self.quadratic, len(which)
-        share = max(self._inflation - 1, 0.5) * (_CHEAP_SOLVE / size) ** 2 / 2
-        chosen = np.flatnonzero(rng.random(len(weight)) < share)
-        root, gram = quadratic.root[:, which], quadratic.gram[np.ix_(which, which)]
-        jumps, spreads = np.zeros((2, size))
-        for part in slices(len(chosen), max(4 * BLOCK_SIZE // size**2, 1)):
+        quadratic, size = self.quadratic, len(which)
+        root, rank = quadratic.root[:, which], min(size, len(quadratic.root))
+        sweeps = (rank / _CHEAP_SOLVE) ** 2  # that one draw costs
+        share = min(max(self._inflation - 1, 0.5) / 2, _MOST_SWEEPS) / max(sweeps, 1e-9)
+        chosen, (jumps, spreads) = np.flatnonzero(self._rng.random(len(weight)) < share), np.zeros((2, size))
+        for part in slices(len(chosen), max(4 * BLOCK_SIZE // max(size * rank, 1), 1)):
             own, scale = state.take(chosen[part]), np.sqrt(weight[chosen[part]])
             sds, before = np.sqrt(self._variances(which, own.local[which], own.shared)), own.values[which]
             own.values[which] = 0
-            aim = (quadratic.aim[:, None] - quadratic.root @ own.values) * scale
-            aim += rng.standard_normal(aim.shape)
-            scaled = (sds * scale).T
-            matrices = gram * scaled[:, None]
-            matrices *= scaled[:, :, None]
-            diagonal = np.einsum("pii->pi", matrices)
+            aim, scaled = (quadratic.aim[:, None] - quadratic.root @ own.values) * scale, (sds * scale).T
+            gains = 1 + scaled * scaled * self._diagonal[which]
             # Rounding could make the matrix singular where a scale is absurd, so those scores stay.
-            fine = diagonal.max(axis=1) < 1e13
-            matrices[~fine] = 0
-            diagonal += 1
-            right = scaled * (aim.T @ root) + rng.standard_normal(scaled.shape)
-            drawn = np.where(fine, sds * np.linalg.solve(matrices, right[..., None])[..., 0].T, before)
+            fine = gains.max(axis=1) < 1e12
+            drawn = np.where(
+                fine, sds * _ridge_draws(self._rng, root, scaled * fine[:, None], aim.T).T, before
+            )
             state.values[which[:, None], chosen[part]] = drawn
             jumps += np.square((drawn - before) * scale).sum(axis=1) / 2
-            spreads += (scaled * scaled / diagonal).sum(axis=0)
+            spreads += (scaled * scaled / gains).sum(axis=0)
         if len(chosen) >= 4:
             self._measured = float((jumps / np.maximum(spreads, 1e-300)).mean())
 
@@ -339,20 +355,60 @@ class Sweeper:
             if part.n_shared:
                 part.redraw_shared(rng, squares, local, shared, state.noise)
 
-    def _move_variance(self, state: Scores, power: float) -> None:
-        quadratic, misfit = self.quadratic, self.quadratic.misfit(state.values)
+    @functools.cached_property
+    def _inverse(self) -> tuple[Floats, Floats]:
+        """An orthonormal basis for the residuals that the scores can change, and the changes that do so."""
+        left, sizes, right = np.linalg.svd(self.quadratic.root, full_matrices=False)
+        kept = sizes > 0.01 * np.median(sizes)
+        return left[:, kept].T, right[kept].T / sizes[kept]
 
-        def log_density(own: Floats) -> Floats:
-            noise = self._noise(own)
-            prior = quadratic.variance.log_prior(own.T) + self.log_shared(state, noise)
-            return prior + power * quadratic.height(misfit, noise)
+    def _move_residuals(self, state: Scores, power: float) -> None:
+        """Scale the noise and the residuals together. With few rows, each pins the other in a funnel."""
+        quadratic, (basis, changes), rng = self.quadratic, self._inverse, self._rng
+        own = state.own + 0.05 ** rng.random(state.own.shape) * 2 * rng.standard_normal(state.own.shape)
+        noise, residuals = self._noise(own), quadratic.root @ state.values - quadratic.aim[:, None]
+        values = state.values + (noise / state.noise - 1) * (changes @ (basis @ residuals))
+        variance = self._variances(self.normal, state.local, state.shared)
+        gain = ((state.values**2 - values**2) / variance).sum(axis=0) / 2 + len(basis) * np.log(
+            noise / state.noise
+        )
+        gain += self._log_variance(state, own, quadratic.misfit(values), power)
+        taken = accept(
+            rng, gain - self._log_variance(state, state.own, np.square(residuals).sum(axis=0), power)
+        )
+        for old, new in ((state.values, values), (state.own, own), (state.noise, noise)):
+            np.copyto(old, new, where=taken)
 
+    def _log_variance(self, state: Scores, own: Floats, misfit: Floats, power: float) -> Floats:
+        noise = self._noise(own)
+        prior = self.quadratic.variance.log_prior(own.T) + self.log_shared(state, noise)
+        return prior + power * self.quadratic.height(misfit, noise)
+
+    def _move_variance(self, state: Scores, misfit: Floats, power: float) -> None:
+        quadratic = self.quadratic
+        log_density = functools.partial(self._log_variance, state, misfit=misfit, power=power)
         height, size = log_density(state.own), _WALK_STEP / np.sqrt(2 * power * quadratic.count + 1)
         for _ in range(_WALKS):
             moved = state.own + size * self._rng.standard_normal(state.own.shape)
             taken = accept(self._rng, (new := log_density(moved)) - height)
             state.own, height = np.where(taken, moved, state.own), np.where(taken, new, height)
         state.noise = self._noise(state.own)
+
+
+def _ridge_draws(rng: np.random.Generator, root: Floats, scales: Floats, aims: Floats) -> Floats:
+    """Draw standard normal x, a row a particle, given that ``root @ (scales * x)`` plus noise is `aims`.
+
+    It solves a perturbed ridge regression, among the columns or among the rows, whichever are fewer.
+    """
+    prior, wide = rng.standard_normal(scales.shape), len(root) < root.shape[1]
+    residuals = aims + rng.standard_normal(aims.shape) - (scales * prior) @ root.T
+    if wide:
+        matrices, right = (root * (scales * scales)[:, None]) @ root.T, residuals
+    else:
+        matrices, right = root.T @ root * scales[:, None] * scales[..., None], scales * (residuals @ root)
+    np.einsum("pii->pi", matrices)[...] += 1
+    solved = np.linalg.solve(matrices, right[..., None])[..., 0]
+    return prior + (scales * (solved @ root) if wide else solved)
 
 
 def _score(stated: Stated, u: Floats) -> Floats:

@@ -36,6 +36,8 @@ _SECONDS = 0.05  # worth spending, for each 1,000 particles, on precision beyond
 _USABLE, _HEAVIEST = 0.7, 10  # the least effective share of an importance sample, and its largest weight
 _SHORTER = 0.4  # this power of `ess_threshold` gives the least error in the evidence for the sweeps spent
 _FEW_SCALES, _MOST_SCALES, _MOST_SOLVED, _FEWEST_EFFECTIVE = 16, 32, 200, 200
+_SELECTION = 1.4  # choosing the draws can add as much error again, where there are many skewed scores
+_AHEAD, _EMPHASIS = 2.0, 1.3
 _PILOT_SIZE, _MOST_STORED = 100, 3e7
 
 
@@ -64,15 +66,16 @@ class _OnQuadratic:
 
     def __init__(self, sweeper: Sweeper, state: Scores, reference: SweptReference | None = None) -> None:
         self._sweeper, self.state, self._reference = sweeper, state, reference
+        self._heights = sweeper.height(state)
 
     def pending(self) -> Floats:
-        return np.fmax(self._sweeper.height(self.state), -np.inf)
+        return np.fmax(self._heights, -np.inf)
 
     def resample(self, parents: Ints) -> None:
-        self.state = self.state.take(parents)
+        self.state, self._heights = self.state.take(parents), self._heights[parents]
 
     def move(self, power: float) -> float:
-        self._sweeper.sweep(self.state, power)
+        self._heights = self._sweeper.sweep(self.state, power)
         return 1.0
 
     def slow(self) -> Floats:
@@ -128,24 +131,37 @@ class _Path:
             self.lineage.descend(weights, parents)
             cloud.resample(parents)
             self._log_evidence += log_mean
-            self.ess, power, first = 1 / float(weights @ weights), power + fraction * (1 - power), 0.0
+            rise = fraction * (1 - power)
+            self.ess, power, first = 1 / float(weights @ weights), power + rise, 0.0
             if fraction == 1:
                 return
-            rates, memory = self.refresh(cloud, power)
+            rates, memory = self.refresh(cloud, power, rise=rise)
             self._report(Stage(power, self.ess, len(rates), float(np.mean(rates)), cloud.kernel))
             if (stuck := stuck + 1 if memory > _STUCK and self._careful else 0) > 2:
                 raise Unvouched("the particles stopped mixing")
         raise Unvouched(f"{_MOST_STAGES} stages did not reach the posterior")
 
-    def refresh(self, cloud: _Cloud, power: float, share: float = 1.0) -> tuple[list[float], float]:
-        """Move until the particles forget, or have made this `share` of a stage's moves."""
-        before, memory = _standard_ranks(cloud.slow()), 1.0
+    def refresh(
+        self, cloud: _Cloud, power: float, share: float = 1.0, rise: float = 0.0
+    ) -> tuple[list[float], float]:
+        """Move until the particles forget, or have made this `share` of a stage's moves.
+
+        The weights of a further `rise` must be forgotten too. A few particles that have found a strong effect
+        can hold most of those, and hardly show in the ranks.
+        """
+
+        def marks() -> Floats:
+            weights = normalise(_AHEAD * rise * cloud.pending())[0] if rise else np.zeros(self._size)
+            scaled = (weights - weights.mean()) / max(float(weights.std()), 1e-12)
+            return np.vstack([_standard_ranks(cloud.slow()), _EMPHASIS * scaled])
+
+        before, memory = marks(), 1.0
         rates: list[float] = []
         while len(rates) < self._control.smc_min_moves or (
             memory > _FORGOTTEN and len(rates) < share * self._most_moves
         ):
             rates.append(cloud.move(power))
-            memory = float((before * _standard_ranks(cloud.slow())).mean(axis=1).max())
+            memory = float((before * marks()).mean(axis=1).max())
         return rates, memory
 
 
@@ -214,14 +230,20 @@ class _Run:
         if rest is None:
             return self._by_moves(first, path, so_far, sweeper.cost, moved=True)
         seconds = self.target.cost + 2e-7 * self.target.dim
-        count = min(size, self.size * min(max(int(_SECONDS / (1000 * seconds)), 2), _MOST_COPIES))
-        chosen = self.rng.permutation(size)[:count]
-        second = OnTarget(self.rng, self.target, self.stop, reference, sweeper, first.state.take(chosen))
+        count = min(2 * size, self.size * min(max(int(_SECONDS / (1000 * seconds)), 2), _MOST_COPIES))
+        states = [first.state.take(np.arange(size))]
+        if count > size:
+            path.refresh(first, 1.0, 0.1)
+            states.append(first.state)
+        chosen = self.rng.permutation(size * len(states))[:count]
+        second = OnTarget(
+            self.rng, self.target, self.stop, reference, sweeper, Scores.joined(states).take(chosen)
+        )
         onward = self._path(self.size)
         if second.hides_mass():
             so_far, start = Estimate(0.0, 0.0), sweeper.from_prior(self.size, noise)
             second = OnTarget(self.rng, self.target, self.stop, reference, sweeper, start, trusted=False)
-        elif record := self._by_importance(second, path.lineage.family[chosen], so_far):
+        elif record := self._by_importance(second, path.lineage.family[chosen % size], so_far):
             return record
         second.resample(np.arange(self.size))
         onward.cross(second, second.log_weights[: self.size])
@@ -257,17 +279,17 @@ class _Run:
 
     def _by_importance(self, cloud: OnTarget, families: Ints, so_far: Estimate) -> Record | None:
         log_weights = cloud.pending() + cloud.log_weights
-        if (share := effective_share(log_weights)) < _USABLE or len(families) < 2 * self.request.n_draws:
+        if (share := effective_share(log_weights)) < _USABLE:
             return None
         weights, log_mean = normalise(log_weights)
         if weights.max() * len(weights) > _HEAVIEST:
             return None
         table = self._tabulate(*cloud.points(self.stop), weights * len(weights), families)
         evidence = _product(so_far, Estimate(log_mean, table.means.mass_error))
-        if excess(1.15 * table.worst_mean_error, evidence.mcse, self.request.n_draws) > 1:
+        if excess(_SELECTION * table.worst_mean_error, evidence.mcse, self.request.n_draws) > 1:
             return None
         self.report(Stage(1.0, share * len(weights), 1, share, "importance"))
-        return table.record(self.rng, self.stop, evidence, self.request.n_draws)
+        return self._chosen(table, evidence)
 
     def _by_moves(
         self, cloud: _Cloud, path: _Path, evidence: Estimate, seconds: float, moved: bool = False
@@ -281,7 +303,7 @@ class _Run:
                 states = [*states, cloud.points(self.stop)][-room:]
             theta, log_lik = map(np.concatenate, zip(*states, strict=True))
             table = self._tabulate(theta, log_lik, np.ones(len(theta)), np.tile(family, len(states)))
-            needed = excess(1.15 * table.worst_mean_error, 0.0, self.request.n_draws)
+            needed = excess(_SELECTION * table.worst_mean_error, 0.0, self.request.n_draws)
             affordable = _SECONDS * self.size / 1000 / (seconds * len(family) * len(rates) / len(states))
             wished = min(len(states) * table.shortfall(0.0, self.size) ** 2, affordable)
             more = math.ceil(min(max(len(states) * needed**2, math.floor(wished)), 3 * len(states)))
@@ -293,7 +315,15 @@ class _Run:
                 ratio,
             )
         self.report(Stage(1.0, path.ess, len(rates), float(np.mean(rates)), cloud.kernel))
-        return table.record(self.rng, self.stop, evidence, self.request.n_draws)
+        return self._chosen(table, evidence)
+
+    def _chosen(self, table: Tabulation, evidence: Estimate) -> Record:
+        """Choosing the draws again costs far less than sampling again."""
+        for _ in range(4):
+            record = table.record(self.rng, self.stop, evidence, self.request.n_draws)
+            if excess(record.summary_mcse.max(), 0.0, self.request.n_draws) <= 1:
+                break
+        return record
 
 
 def _product(first: Estimate, second: Estimate) -> Estimate:

@@ -92,7 +92,8 @@ class OnTarget:
                 state.values = centre + stretch * (values - centre)
                 new = self._evaluate(state, old.z, old.base, old.log_frame)
                 fall = new.true - old.true
-                hidden = (fall > _ALIVE) & (fall - (new.height - old.height) > _HIDDEN)
+                possible = self._sweeper.log_stated(state.values) > -np.inf
+                hidden = possible & (fall > _ALIVE) & (fall - (new.height - old.height) > _HIDDEN)
                 if (hidden & np.isfinite(old.true)).mean() > 0.05:
                     return True
         return False
@@ -135,7 +136,7 @@ class OnTarget:
     def _decide(
         self, state: Scores, gain: Floats, power: float, heed: Floats | float = 0.0, new: _Whole | None = None
     ) -> Bools:
-        """On proposals that, but for `gain`, are reversible under the priors times the quadratic to `heed`."""
+        """On proposals that, but for `gain`, are reversible under the priors times quadratic ** heed."""
         old = self._whole
         new = new or self._evaluate(state, old.z, old.base, old.log_frame)
         gain = (
