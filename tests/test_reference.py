@@ -65,7 +65,7 @@ def test_every_field_of_a_fit_is_listed():
 
 def test_every_smc_key_is_listed_with_its_default():
     rows = rows_of(section(REFERENCE, "SMC settings"))[1:]
-    listed = {quoted(row[0])[0]: quoted(row[1])[0] for row in rows}
+    listed = {quoted(row[0])[0]: quoted(row[1])[0].strip('"') for row in rows}
     assert listed == {key: str(value) for key, value in vars(pytulpa.SmcControl()).items()}
 
 
@@ -79,7 +79,7 @@ def test_every_smc_key_is_listed_with_its_default():
         ("coefficients", "model.build:MOST_COEFFICIENTS"),
         ("random-effect terms", "formula.structure:MAX_GROUP_TERMS"),
         ("columns that vary", "model.terms.arguments:MOST_COLUMNS"),
-        ("random effects outside", "approximation.joint:MOST_CROSSED"),
+        ("crossed effects outside", "approximation.joint:MOST_CROSSED"),
         ("levels of a multinomial", "families.categorical:MOST_LEVELS"),
         ("parameters of a custom", "model.custom_parameters:MOST_PARAMETERS"),
         ("values from `posterior_predict`", "generics.prediction.cases:MOST_CELLS"),
