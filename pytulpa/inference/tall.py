@@ -46,7 +46,8 @@ _REACHED, _WALL = 5.0, 8.0  # SDs beyond the typical radius of a normal: of any 
 _CHECKED_PAIRS = 64
 _SAFETY, _LENIENCY = 1.3, 1.7  # over the rows that errors call for; for the noise that draws add to errors
 _PART_ROWS = 2**20  # at a time, which bounds a pass's memory
-_MOST_STEPS = 3
+_MOST_STEPS = 3  # of Newton's method, by passes for the gradient alone
+_STRIDE = 3  # the most by which a sample grows while it needs no new pass
 _VAGUE = 1e4  # the SD that stands in for a flat prior in a pilot, which may lack a rare level
 
 
@@ -233,6 +234,9 @@ class _Passes:
                 if excess <= 1:
                     return TallFit(fitted, inference, place.target)
             needed = int(self.size * min(_SAFETY * excess**2, _SPARE))
+            # Errors can fall much faster than the root of the size, as the worst rows become certain.
+            if _STRIDE * self.size <= self.capacity:
+                needed = min(needed, _STRIDE * self.size)
             if (needed > self.capacity and place.stale) or self._grow(needed):
                 break
         return expansion_at(self.own, place.target.joint, place.modes[1.0].point, place.spread)
