@@ -155,7 +155,7 @@ def _witnesses(value: Value) -> Iterator[tuple[Hashable, float, Any]]:
 def take_survey(table: Partitions, structure: Structure, categorical: bool) -> tuple[Survey, int]:
     """Give the survey, and the passes that it took."""
     expressions = structure.expressions()
-    surveyor = _Surveyor(structure, categorical, math.ceil(_SAMPLED / len(table.parts)))
+    surveyor = _Surveyor(structure, categorical, math.ceil(_SAMPLED / table.needed.npartitions))
     if (survey := table.total(surveyor)) is None:
         raise InputError("`data` has no rows.")
     _check_rows(survey, expressions)

@@ -50,11 +50,11 @@ class Partitions:
     """Some columns of a Dask table. The others are never read, where its source can skip them."""
 
     source: Any  # with all its columns
-    parts: list[Any]
+    needed: Any
 
     @classmethod
     def of(cls, table: Any, names: Collection[str]) -> "Partitions":
-        return cls(table, with_columns(table, names).to_delayed())
+        return cls(table, with_columns(table, names))
 
     def total(self, work: Callable[[pd.DataFrame, int], T], block_rows: int = BLOCK_ROWS) -> T | None:
         """Add up ``work(rows, key)`` over blocks of rows, in order. It is None if there are no rows.
@@ -64,13 +64,17 @@ class Partitions:
         with importing:
             import dask
 
-        shared, run, add = dask.delayed(_Work(work, block_rows)), dask.delayed(_run), dask.delayed(added)
-        level = [run(shared, part, number) for number, part in enumerate(self.parts)]
+        # Dask fuses this with the read of each partition, so it cannot move one to another worker in between.
+        shared = dask.delayed(_Work(work, block_rows))
+        results = self.needed.map_partitions(_run, shared, meta=(None, object), enforce_metadata=False)
+        level, add = results.to_delayed(), dask.delayed(added)
+        count = len(level)
         while len(level) > 1:
             level = [add(*level[span]) for span in slices(len(level), _FAN_IN)]
         result = level[0].compute()
-        if isinstance(result, TulpaError):
-            raise result
+        if isinstance(result, _Refusal):
+            # Dask may read several small partitions as one, so the count says which are meant.
+            raise result.kind(f"In partition {result.partition} of 0 to {count - 1}: {result.message}")
         return result
 
 
@@ -81,21 +85,29 @@ class _Work:
         self.of_block, self.block_rows = of_block, block_rows
 
 
-def _run(work: _Work, partition: pd.DataFrame, number: int) -> Any:
-    """A refusal is returned, so that the first in the table is the one raised, and none is retried."""
-    total = None
+@dataclass(frozen=True)
+class _Refusal:
+    """Returned by a task and not raised, so that the user gets the first in the table, and gets it once."""
+
+    kind: type[TulpaError]
+    message: str
+    partition: int
+
+
+def _run(partition: pd.DataFrame, work: _Work, partition_info: dict[str, Any]) -> Any:
+    total, number = None, partition_info["number"]
     try:
         with thread_pool(1), np.errstate(all="ignore"):
             frame = view_as_frame(partition)
             for place, rows in enumerate(slices(len(frame), work.block_rows)):
                 total = added(total, work.of_block(frame.iloc[rows], (number << _KEY_BITS) + place))
     except TulpaError as error:
-        return type(error)(f"In partition {number}: {str(error).replace('`newdata`', '`data`')}")
+        return _Refusal(type(error), str(error).replace("`newdata`", "`data`"), number)
     return total
 
 
 def added(*results: Any) -> Any:
     present = [result for result in results if result is not None]
-    if refusals := [result for result in present if isinstance(result, TulpaError)]:
+    if refusals := [result for result in present if isinstance(result, _Refusal)]:
         return refusals[0]
     return functools.reduce(operator.add, present) if present else None

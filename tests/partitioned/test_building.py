@@ -126,7 +126,7 @@ def test_a_column_is_aliased_only_if_it_is_in_all_rows():
 @pytest.mark.parametrize(
     ("column", "value", "message"),
     [
-        ("count", -1, "In partition 4: .* got -1 in row 133"),
+        ("count", -1, "In partition 4 of 0 to 5: .* got -1 in row 133"),
         ("count", 2.5, "whole"),
         ("z", np.inf, "infinite"),
         ("z", np.nan, "missing values in 'scale.z.'.* 1 of 300 rows"),
