@@ -156,7 +156,8 @@ class Surrogate(ABC):
         root, top = self.axes.root, float(mode.fit.heights[0])
         few = len(root) <= _MOST_FEW and factorises_cheaply(self.joint)
         wide = _MANY if not few else _CLOSE if steep else _FEW
-        radii = [np.array(_NARROW if np.abs(row).max() < _NARROW_SD else wide) for row in root]
+        narrow = _MANY if steep else _NARROW
+        radii = [np.array(narrow if np.abs(row).max() < _NARROW_SD else wide) for row in root]
         steps = np.concatenate(
             [np.outer(np.append(-own, own), row) for own, row in zip(radii, root, strict=True)]
         )
@@ -165,7 +166,7 @@ class Surrogate(ABC):
             [mode.fit],
             0,
         )
-        cliffs = (fits.loading > CLIFF) & (root.max() > _NARROW_SD) & (not steep)
+        cliffs = (fits.loading > CLIFF) & (not steep)
         if (cliffs & (fits.heights > top - _PLAUSIBLE)).any():
             return self._fit_nodes(mode, steep=True)
         for own in radii:
@@ -318,7 +319,8 @@ class OwnFactors(Surrogate):
         return self._given(hyper, sharpening)[0]
 
     def _log_marginal(self, hyper: Floats) -> Floats:
-        if any(line.knots.straight for line in self._lines):  # no quadratic holds from one node to the next
+        # The quadratics add only how the axes interact, and do not hold from node to node across a cliff.
+        if len(self._lines) == 1 or any(line.knots.straight for line in self._lines):
             return super()._log_marginal(hyper)
         normal, level = self._given(hyper, 0.0)
         peak = np.einsum("ip,ip->p", normal.shift, normal.shift) / 2

@@ -159,7 +159,7 @@ class _Bridge:
             return None
         more = max(self._control.smc_min_moves - 1, min(self._most_moves - 1, 1))
         while True:
-            rounds += [self._draw(density) for _ in range(more)]
+            rounds += [self._draw(density).without_noise() for _ in range(more)]
             log_weights, count = np.concatenate([each.log_weights for each in rounds]), len(rounds)
             (weights, log_mean), share = normalise(log_weights), effective_share(log_weights)
             heavy = _has_heavy_tail(weights, log_weights)

@@ -1,5 +1,6 @@
 """Independent draws from a `SplitDensity`'s reference, with their importance weights and control variates."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 
@@ -29,6 +30,10 @@ class Draws:
     @property
     def log_weights(self) -> Floats:
         return self.points.log_remainder + self.log_core
+
+    def without_noise(self) -> "Draws":
+        """Only moves need it."""
+        return dataclasses.replace(self, points=dataclasses.replace(self.points, noise=np.empty(0)))
 
     def controls(self, log_mean: float) -> Floats:
         """The most useful first. `log_mean` is that of the weights."""
