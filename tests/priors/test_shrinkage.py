@@ -1,5 +1,7 @@
 """Fits under bounded and shrinkage priors, against quadrature, reweighting and long runs of NUTS."""
 
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -102,6 +104,21 @@ def test_each_kind_of_model_agrees_with_a_reweighted_normal_prior(family, more):
         assert (gaps.abs() < 5 * np.hypot(noise, 0.035) * fit.draws.std()[base.fixed_names]).all()
 
 
+@pytest.mark.parametrize(("family", "more"), [("gaussian", ""), ("poisson", "+ (1 | g)")])
+def test_wbic_agrees_with_a_reweighted_normal_prior(family, more):
+    data, formula = simulated(family), f"y ~ x + z {more}"
+    unit = (data["y"].std() if family == "gaussian" else 1) / data["z"].std()
+    base, fit = (
+        pt.tulpa(formula, data, family, beta_prior={"z": prior}, control={"wbic": True, "n_particles": size})
+        for prior, size in ((pt.prior_normal(0, 0.5), 4000), (pt.prior_laplace(0, 0.15), 1000))
+    )
+    draws = base.tempered_draws
+    weights = stats.laplace(0, 0.15 * unit).pdf(draws["z"]) / stats.norm(0, 0.5).pdf(draws["z"])
+    log_lik, shares = base.model.loglik(draws.to_numpy()).totals(), weights / weights.sum()
+    noise, wbic = np.linalg.norm(shares * (log_lik - shares @ log_lik)), fit.inference.tempered.wbic
+    assert wbic.value == pytest.approx(-shares @ log_lik, abs=5 * np.hypot(noise, wbic.mcse))
+
+
 def jzs_evidence(y, terms, groups=None):
     """By Sobol points over the scales, with the effects integrated out. `terms` are columns with their r."""
     ranks, sd = stats.qmc.Sobol(len(terms) + 2, seed=1).random(2**12), y.std(ddof=1)
@@ -156,7 +173,10 @@ def test_jzs_gives_the_published_bayes_factor():
     assert found.mcse < 0.02 and found.range is None
 
 
-@pytest.mark.parametrize("name", ["uscrime", "uscrime_laplace", "wide"])
+# The other cases take half a minute each.
+@pytest.mark.parametrize(
+    "name", CASES if os.environ.get("PYTULPA_SLOW") else ["uscrime", "uscrime_laplace", "wide"]
+)
 def test_agrees_with_nuts(name):
     (data, family, settings), known = CASES[name], pd.DataFrame(reference("shrinkage")[name])
     prior = (pt.prior_horseshoe if "p0" in settings else pt.prior_laplace)(**settings)
