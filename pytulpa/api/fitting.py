@@ -18,7 +18,6 @@ from pytulpa.model.build import build_model
 from pytulpa.model.fields.spatial.suiting import with_suited_bases
 from pytulpa.model.integrability import require_proper_posterior
 from pytulpa.model.overruling import warn_if_overruled
-from pytulpa.model.regression import RegressionModel
 from pytulpa.model.spec import ModelSpec
 from pytulpa.model.yielding import yield_to_data
 from pytulpa.partitioned.fitting import build_partitioned
@@ -165,8 +164,7 @@ def fit_model(
     require_proper_posterior(model)
     model = with_suited_bases(model)
     inference: Inference
-    swept = isinstance(model, RegressionModel) and model.prior.special
-    if isinstance(control, SmcControl) and not swept and (tall := summarised(model, control)):
+    if isinstance(control, SmcControl) and (tall := summarised(model, control)):
         model, inference, selection = tall.model, tall.inference, select_smc(mode, control)
         warn_if_overruled(model, tall.target)
     else:
