@@ -70,6 +70,6 @@ def load_data(name: str | None = None) -> pd.DataFrame | list[str]:
     ['L', 'M', 'H']
     """
     if name is None:
-        return list(_FACTORS)
+        return sorted(_FACTORS)
     name = check_choice("name", name.lower() if isinstance(name, str) else name, _FACTORS)
     return pd.read_csv(_folder() / f"{name}.csv").astype(_FACTORS[name])
