@@ -25,9 +25,7 @@ _TIER_NAMES = {1: "exact", 2: "structured"}
 # What users of lm, glm and statsmodels ask a fit for.
 _INSTEAD = {
     **dict.fromkeys(("params", "coefficients", "coef_"), " Use coef()."),
-    **dict.fromkeys(("AIC", "BIC", "aic", "bic"), " Use loo(), wbic() or logLik()."),
     "bse": " See summary().",
-    "sigma": ' Use summary().sigma, or confint("sigma").',
     "conf_int": " Use confint().",
 }
 

@@ -1,4 +1,4 @@
-"""Answers to names from brms, glmmTMB, mgcv, rstanarm, lme4 and emmeans: our spelling, or "not available"."""
+"""Answers to names from brms, glmmTMB, mgcv, emmeans and the like: our spelling, or "not available"."""
 
 _OWN_MODEL = "Write the likelihood for tulpa_smc_fit()."
 
@@ -49,6 +49,15 @@ TERMS = _table(
         "rate": "Write + offset(log(exposure)).",
         "subset": "Filter `data` first.",
         "thres dec vint vreal index": _none(),
+        "pspline lo": "Write s(x).",
+        "rcs nsk": "Write ns(x, df), or s(x).",
+        "ridge": "Write the columns alone, and set `beta_prior`.",
+        "tt": _none("For covariates that change, write Surv(start, stop, event)."),
+        "Error": "Write (1 | g/f) for Error(g/f).",
+        "dummy": 'Write as.numeric(f == "level").',
+        "logit": "Write qlogis(p).",
+        "invlogit inv_logit expit": "Write plogis(x).",
+        "reorder fct_relevel": 'Write relevel(f, "level"), or factor(f, levels = c(...)).',
         "numFactor": 'Pass spatial=spatial_gp("~ x + y"), or temporal=temporal_gp("t").',
     }
 )
@@ -76,6 +85,7 @@ ARGUMENTS = _table(
         "map": "Hold parameters with `phi` and `sigma_re`, and a coefficient with offset().",
         "knots": 'For a cycle, write s(x, bs = "cc", period = c(lo, hi)); else ns(x, knots = c(...)).',
         "file": "Call fit.save(path), and load_fit(path).",
+        "dist": 'Pass `family`, as in family="weibull".',
         "na.action": "Pass `na_action`.",
         "init inits start QR save_pars": "Leave it out: it is not needed.",
         "stanvars nl": _none(_OWN_MODEL),
@@ -90,6 +100,12 @@ OPTIONS = _table(
         "nsamples draws": "Ours is `ndraws`.",
         "prob probs": "Ours is `level`, or `conf_level`.",
         "se.fit": "Ours is `se_fit`.",
+        "newdata": "For new rows, use predict() or posterior_predict().",
+        "re_form": "Use predict() or posterior_predict(), which take it.",
+        "adjust": "Posterior intervals are not adjusted for multiple comparisons.",
+        "cov_reduce cov.reduce cov_keep offset": "Give the column's values in `at`.",
+        "condVar conf_int conf.int": "Leave it out: intervals are always given.",
+        "moment_match reloo": "For rows of high Pareto k, use tulpa_reloo().",
         "dpar": 'Use predict(type="disp"), "zprob" or "conditional".',
     }
 )
@@ -125,15 +141,20 @@ OTHER_FAMILIES = _table(
 FUNCTIONS = TERMS | _table(
     {
         "brm stan_glm stan_glmer stan_lmer stan_gamm4 stan_polr stan_betareg "
-        "glmmTMB gam bam gamm lm glm lmer glmer": "Use tulpa(formula, data, family).",
+        "glmmTMB gam bam gamm lm glm lmer glmer lme gls glm_nb polr clm clmm multinom betareg "
+        "zeroinfl survreg": "Use tulpa(formula, data, family).",
+        "coxph": _none('The nearest is tulpa("Surv(time, event) ~ x", data, "weibull").'),
+        "AIC BIC aic bic deviance": "Use loo(), wbic() or logLik().",
+        "sigma": 'Use summary().sigma, or confint("sigma").',
         "prior set_prior": _PRIORS,
         "get_prior default_prior": "Use prior_summary(fit), or prior_predict().",
         "normal student_t cauchy exponential laplace horseshoe": "Ours start with prior_: prior_normal().",
         "hs": "Use prior_horseshoe().",
         "lasso": "Use prior_laplace().",
         "lkj decov": 'Pass re_prior={"eta": ...}.',
-        "s te": 'Write it in the formula, as "y ~ s(x)".',
+        "s te Surv": 'Write it in the formula, as "y ~ s(x)" or "Surv(time, event) ~ x".',
         "conditional_effects marginal_effects emmip": 'Use plot(fit, "predictions"), or plot(emmeans(...)).',
+        "plot_predictions": 'Use plot(fit, "predictions").',
         "conditional_smooths": "Use smooth_effects(fit).",
         "mcmc_plot": "Use plot(fit, type).",
         "posterior_interval": "Use confint().",
@@ -141,7 +162,7 @@ FUNCTIONS = TERMS | _table(
         "posterior_samples": "Use as_draws_df().",
         "predictive_interval": 'Use predict(interval="prediction").',
         "log_lik": "Use pointwise_loglik().",
-        "loo_compare anova": "Use compare_models().",
+        "loo_compare anova drop1": "Use compare_models().",
         "add_criterion": "Call loo(fit) or waic(fit) when it is needed.",
         "kfold": "Use tulpa_kfold().",
         "reloo": "Use tulpa_reloo().",
@@ -150,8 +171,11 @@ FUNCTIONS = TERMS | _table(
         "rhat neff_ratio": "Use diagnostics().",
         "variables parnames": "Use fit.param_names.",
         "emtrends slopes": "Use avg_slopes().",
-        "lsmeans ref_grid": "Use emmeans().",
-        "simulateResiduals": "Use pit_residuals() or check_model().",
+        "lsmeans ref_grid marginal_means": "Use emmeans().",
+        "predictions augment": "Use predict(se_fit=True), or avg_predictions().",
+        "comparisons": "Use avg_comparisons().",
+        "bootMer profile": "Use confint(), which takes any parameter by name.",
+        "simulateResiduals gam_check": "Use pit_residuals() or check_model().",
         "stancode make_stancode launch_shinystan loo_R2 concurvity joint_tests": _none(),
     }
 )

@@ -49,3 +49,18 @@ def test_each_entry_is_reached_and_hides_nothing_of_ours():
                 attempt(name)
     with pytest.raises(pt.InputTypeError, match="re_form"):
         zoo_fit("poisson").predict(re_formula="NA")
+
+
+@pytest.mark.parametrize(
+    ("family", "fix"),
+    [
+        ("bernoulli", "Use 'binomial'."),
+        ("cumulative()", "Use 'ordinal'."),
+        ('binomial(link = "probit")', "Write 'binomial' for the logit link, or add another as a suffix"),
+        ("Gamma()", "Write 'gamma' for the log link, or add another as a suffix, as in 'gamma_inverse'."),
+        ("weibull()", "Write 'weibull' for the log link."),
+    ],
+)
+def test_a_known_family_is_answered_without_the_list_of_all(family, fix):
+    with pytest.raises(pt.InputError, match=re.escape(f"`family` cannot be {family!r}. {fix}")):
+        pt.tulpa("real ~ x", table(), family)

@@ -104,14 +104,25 @@ def _instead(name: str) -> str:
     return f" Use {_INSTEAD[name]}." if name in _INSTEAD else answer(OTHER_FAMILIES, name)
 
 
+def _unknown(text: str) -> InputError:
+    """The fix, where one is known, is not left behind the list of families."""
+    name, called, _ = text.lower().partition("(")
+    fix = _instead(name)
+    if called and name in _BY_NAME and not fix:
+        kind = _BY_NAME[name]
+        fix = f" Write {name!r} for the {kind.links[0]} link"
+        fix += f", or add another as a suffix, as in '{name}_{kind.links[1]}'." if kind.links[1:] else "."
+    if fix:
+        return InputError(f"`family` cannot be {text!r}.{fix}")
+    choices = listing(family_names(), 30)
+    return InputError(f"`family` must be one of {choices}; got {text!r}.{suggestion(text, _BY_NAME)}")
+
+
 def _parse(text: str) -> Family:
     # The longest name wins: "beta_binomial" is not beta with a link.
     names = [name for name in _BY_NAME if text == name or text.startswith(name + "_")]
     if not names or _instead(text):
-        raise InputError(
-            f"`family` must be one of {listing(family_names(), 30)}; got {text!r}."
-            + (_instead(text.lower().removesuffix("()")) or suggestion(text, _BY_NAME))
-        )
+        raise _unknown(text)
     name = max(names, key=len)
     kind = _BY_NAME[name]
     link = kind.links[0] if text == name else text[len(name) + 1 :]
