@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+from pytulpa.generics.effects import intervals  # noqa: F401  (it registers methods)
 from pytulpa.generics.effects.averages import avg_comparisons, avg_predictions, avg_slopes
 from pytulpa.generics.effects.contrasts import contrast, pairs
 from pytulpa.generics.effects.grid import datagrid

@@ -113,9 +113,11 @@ _UNDEFINED = (
 
 def interval_note(what: str, tails: tuple[float, float], ratio: bool = False) -> str:
     centre = "medians" if ratio else "means"
-    return (
-        f"{what[0].upper()}{what[1:]}: posterior {centre}, with {100 * (tails[1] - tails[0]):.6g}% intervals."
-    )
+    return f"{what[0].upper()}{what[1:]}: posterior {centre}, with {interval_size(tails)}."
+
+
+def interval_size(tails: tuple[float, float]) -> str:
+    return f"{100 * (tails[1] - tails[0]):.6g}% intervals"
 
 
 def label_names(names: Sequence[str]) -> list[str]:
