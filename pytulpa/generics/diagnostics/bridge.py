@@ -12,6 +12,7 @@ from pytulpa.errors import InputError
 from pytulpa.fit_data import FitData, posterior_of
 from pytulpa.inference.chains import ChainInference
 from pytulpa.inference.metropolis import MetropolisResult
+from pytulpa.model.regression import RegressionModel
 from pytulpa.samplers.density import Density
 from pytulpa.samplers.frame import AffineFrame
 from pytulpa.samplers.shape import Shape
@@ -112,6 +113,11 @@ def _(
         )
     if reason := draws.model.why_no_evidence:
         raise InputError(reason)
+    if isinstance(draws.model, RegressionModel) and draws.model.prior.special:
+        raise InputError(
+            "bridge_sampling() does not take a bounded, shrinkage or SciPy prior on coefficients. "
+            "This fit has its evidence already, as `fit.log_evidence`."
+        )
     n_chains, sample = 1, inference.sample
     if isinstance(inference, ChainInference):
         n_chains = inference.n_chains

@@ -52,6 +52,8 @@ class Flattened:
         if isinstance(model, CustomModel):
             return cls._of_custom(model)
         assert isinstance(model, RegressionModel)
+        if model.rows.lb is not None:
+            return cls(None, "a truncated density can level off, so the likelihood may not be normalisable.")
         flat = with_normal_prior(model, np.zeros(n_coefficients(model)), math.inf)
         if reason := why_not_integrable(flat):
             return cls(None, f"there is no normalised likelihood, because {reason}")
