@@ -63,6 +63,9 @@ def factorises_cheaply(joint: Joint) -> bool:
             affordable = max(affordable, _FIELD_FACTOR, _CHAIN_FACTOR * joint.dim)
         elif joint.least_squares or joint.dim < _LARGE_MAP:
             affordable = max(affordable, _FIELD_FACTOR)
+        if (space := joint.algebra.subspace) is not None and not joint.least_squares:
+            # Conditioning takes a solve for each constraint, and a QR of them all.
+            affordable -= space.normals.size * (2e-8 + 2e-10 * len(space.normals))
     return joint.algebra.pattern.cost < affordable
 
 

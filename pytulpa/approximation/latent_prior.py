@@ -181,12 +181,24 @@ class LatentPrior:
             coefficients.diagonal() if isinstance(coefficients, Operator) else self._parts[0] @ coefficients
         )
 
+    @functools.cached_property
+    def _by_coefficient(self) -> "dict[int, scipy.sparse.csr_array]":
+        """The entries off the diagonal, if their coefficients are fewer than a row has entries."""
+        _, which, columns, to_rows = self._parts
+        if len(distinct := np.unique(which)) * self.size > len(which):
+            return {}
+        picks = {k: summing(columns, self.size, 1.0 * (which == k)).T for k in distinct.tolist()}
+        return {k: (to_rows @ pick).tocsr() for k, pick in picks.items()}
+
     def times(self, coefficients: Floats | Operator, effects: Floats) -> Floats:
         if isinstance(coefficients, Operator):
             return coefficients.times(effects)
         _, which, columns, to_rows = self._parts
         product = self.diagonal(coefficients) * effects
-        if len(which):
+        if self._by_coefficient:
+            for number, matrix in self._by_coefficient.items():
+                product += np.multiply(part := matrix @ effects, coefficients[number], out=part)
+        elif len(which):
             product += to_rows @ (coefficients[which] * effects[columns])
         return product
 

@@ -329,7 +329,7 @@ class OwnFactors(Surrogate):
 
 
 class SharedFactor(Surrogate):
-    """Each value is rescaled as its own entry of the precision changes, and its noise so as to match its pivot.
+    """Each value is rescaled as its entry of the precision changes, and its noise so as to match its pivot.
 
     Rescaling a field would undo the cancellation between neighbours, so that is left until it collapses.
     """
@@ -362,13 +362,30 @@ class SharedFactor(Surrogate):
     def width(self) -> int:
         return 4 * self.joint.n_latent
 
+    @functools.cached_property
+    def _independent(self) -> Ints:
+        """Beside a field, the first round's effects that their prior ties to nothing, such as BYM2's v.
+
+        Their response to the later values goes as their variance, which is the square of their SD's scale.
+        """
+        joint, pattern, latent = self.joint, self.joint.algebra.pattern, self.joint.latent
+        if not (pattern.rounds and any(term.is_field for term in latent.terms)):
+            return np.empty(0, np.intp)
+        own = latent.structure
+        tied = np.concatenate(
+            [*(ends[own.first != own.second] for ends in (own.first, own.second)), *latent.touched]
+        )
+        return np.setdiff1d(pattern.order[pattern.rounds[0]], joint.size + tied)
+
     def _scale(self, information: Floats, prior: Floats) -> Floats:
         scale = np.sqrt(self._diagonal / (np.maximum(information, 0) + prior + self._fixed_diagonal))
         own = scale[self.joint.effects]
         for touched in self.joint.latent.touched:
             own[touched] = np.exp(np.log(own[touched]).mean(axis=0))
         if any(term.is_field for term in self.joint.latent.terms):
+            squares = scale[self._independent] ** 2
             scale /= np.sqrt((1 - _COLLAPSE) * scale * scale + _COLLAPSE)
+            scale[self._independent] = squares
         return scale
 
     def given(self, hyper: Floats, sharpening: float = 0.0) -> Conditional:
@@ -383,6 +400,7 @@ class SharedFactor(Surrogate):
             shift = -sharpening * self._factor.pull_back(slope.T * scale)
             scale = self._scale(information * (1 + sharpening), diagonal)
         skew, stretch = self._skew(weights), np.dot(self._log_stretches, weights)
+        stretch[self._factor.pattern.place[self._independent]] = np.log(scale[self._independent]) / -2
         space = joint.algebra.subspace
         return Conditional(hyper, self._factor, origin, shift, scale, skew, diagonal, space, stretch)
 

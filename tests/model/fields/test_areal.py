@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import linalg
 
 import pytulpa as pt
-from tests.model.fields.contract import Case, Contract
+from pytulpa.approximation import conditional, surrogate
+from tests.model.fields.contract import Case, Contract, exact_evidence
 
 # A weighted component of five areas, a path of three, and an island. Area 3 has no data.
 W = np.zeros((9, 9))
@@ -119,3 +120,11 @@ def test_the_summary_says_that_components_share_a_level():
 def test_bad_terms_are_refused(formula, arguments, message):
     with pytest.raises(pt.InputError, match=message):
         pt.tulpa(formula, DATA, **arguments)
+
+
+@pytest.mark.parametrize("name", ["icar", "bym2"])
+def test_a_shared_factor_gives_the_closed_form_evidence(name, monkeypatch):
+    for module in (conditional, surrogate):
+        monkeypatch.setattr(module, "factorises_cheaply", lambda joint: False)
+    case = Case("y ~ x", DATA, CASES[name][1], CASES[name][0])
+    assert abs(case.fit.log_evidence - exact_evidence(case)) < 4 * case.fit.log_evidence_mcse + 0.02 < 0.4
