@@ -12,7 +12,7 @@ from pytulpa.dispatch import GenericFunction
 from pytulpa.errors import check_flag
 from pytulpa.fit import Fit
 from pytulpa.fit_data import FitData, plug_in, posterior_of
-from pytulpa.partitioned.criteria import criteria_totals
+from pytulpa.partitioned.criteria import CriteriaTotals, criteria_totals
 from pytulpa.partitioned.model import PartitionedModel, refuse_by_name
 
 _NEED_NO_ROWS = (
@@ -87,6 +87,9 @@ def _(x: DaskFit, type: str = "density", *args: Any, **kwargs: Any) -> Any:
     if type not in _PLOTS:
         refuse_by_name(f"plot(type={type!r})", f"The types that do not are {', '.join(_PLOTS)}.")
     return _for_new_rows(x).plot(type, *args, **kwargs)
+
+
+Fit.plot.register(CriteriaTotals, _refusal("plot"))
 
 
 @Fit.tulpa_criteria.register
