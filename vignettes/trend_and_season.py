@@ -35,7 +35,8 @@ full = fit_with(seasonal=12, short_term="ar1")
 print(compare_models(line=line, trend=trend, full=full, criterion="evidence"))
 
 # %% [markdown]
-# A straight line is far behind. The third model leads, so we look at its parts, each in parts per million.
+# A straight line is far behind, and the data barely choose between the other two. Here are the parts of the
+# third, each in parts per million. The AR(1)'s band is wide because its level trades off with the intercept.
 
 # %%
 plot(full, "temporal", "all")
@@ -44,8 +45,8 @@ print(temporal_corr(full, probs=(0.025, 0.5, 0.975)).filter(regex="sigma|rho", a
 # %% [markdown]
 # ## The forecast
 #
-# Later months are drawn given the fitted field. The darker band is for the mean, and the lighter one for a
-# new measurement. The red points are the months that the fit did not see.
+# Later months are drawn given the fitted field. The band for a new measurement is hardly wider than that for
+# the mean, since nearly all the doubt is about the trend. The red points are months that the fit did not see.
 
 # %%
 ax = plot(full, "temporal", ahead=len(future))

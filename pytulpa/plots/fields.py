@@ -99,7 +99,7 @@ def _partial_residuals(fit: FitData, term: FieldTerm, rows: Any) -> Floats | Non
     with np.errstate(all="ignore"):
         eta, aux = model.predictor().take(rows).evaluate(model.coefficients(point)), model.aux(point)
         score, information = (
-            model.family.score(eta, own, aux)[0, 0],
+            model.family.score(eta.copy(), own, aux)[0, 0],
             model.family.information(eta, own, aux)[0, 0, 0],
         )
         return curve[0, rows] + np.where(information > 0, score / information, np.nan)

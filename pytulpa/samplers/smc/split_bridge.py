@@ -35,7 +35,8 @@ _HARMLESS_WEIGHT = 0.003  # of the total, in one draw
 _MOST_HELD = (
     40  # coordinates of the noise, beyond which a fitted reference is no better than the standard one
 )
-_QUIET, _NOISY = 0.7, 2.5  # variances of the log weights from the noise
+_MOST_ATTEMPTS = 8
+_SILENT, _QUIET, _NOISY = 0.01, 0.7, 2.5  # variances of the log weights from the noise
 _ADAPTING_SECONDS, _ADAPTING_ROUNDS = 1.5, (3, 10)
 _SECONDS = 0.03  # worth spending, for each 1,000 particles, on precision beyond what is vouched for
 _EVIDENCE_WANTED, _WBIC_WANTED = 0.08, 0.4  # nats, with 1,000 particles
@@ -103,7 +104,7 @@ class _Bridge:
         """Try the frames' own reference, then refitted ones, and then moves."""
         plain, frame = self._plain, self._plain.frames[0]
         wider = plain.with_noise(frame.n_noise - frame.n_global) if frame.n_global <= _MOST_HELD else plain
-        exact = None
+        exact, attempts = None, 2
         if frame.n_exact and frame.n_noise - frame.n_exact <= _MOST_HELD:
             exact = dataclasses.replace(plain.with_noise(frame.n_exact), exact=True)
         if exact and any(each.needs_exact for each in plain.frames):
@@ -117,15 +118,18 @@ class _Bridge:
                 density = exact
             elif variance > _QUIET or not wider.n_held:
                 return self._by_moves(draws if draws.density is plain else self._draw(plain), plain)
+            elif variance < _SILENT and plain.n_held:
+                # All the difficulty is then in a few hyperparameters, which moves explore far more slowly.
+                density, attempts = plain, _MOST_ATTEMPTS
             else:
                 density = wider
-        for _ in range(2):
-            count = min(200 + 50 * density.n_held, 1000)
+        for attempt in range(attempts):
+            count = min(200 + 50 * density.n_held, 1000) * (1 + (attempt > 1))
             rounds = int(np.clip(_ADAPTING_SECONDS / (count * density.cost), *_ADAPTING_ROUNDS))
             draws = self._draw(density := density.adapted(self._rng, count, rounds))
             if record := self._by_importance(draws, _USABLE):
                 return record
-            if not density.exact and effective_share(draws.log_weights) < 1.5 * _USABLE:
+            if attempts == 2 and not density.exact and effective_share(draws.log_weights) < 1.5 * _USABLE:
                 break
         # Hamiltonian moves serve the global coordinates better than any that hold them.
         return self._by_moves(draws if density.exact else self._draw(plain), density)
