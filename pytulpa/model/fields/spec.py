@@ -15,6 +15,8 @@ from pytulpa.model.fields.base import Field
 from pytulpa.model.fields.combined import Centred, Replicated, Scaled
 from pytulpa.priors import Prior, as_prior, prior_pc
 
+MOST_CONSTRAINED = 20_000_000  # nodes times constraints, which are held as one dense matrix
+
 RECORDS: dict[str, type["Record"]] = {}
 
 
@@ -57,7 +59,16 @@ class Context:
         return used_levels(as_factor(self.variables[variable]))
 
     def replicated(self, field: Field, group: Variable | None) -> Field:
-        return field if group is None else Replicated(field, group, self.levels(group))
+        if group is None:
+            return field
+        copies = Replicated(field, group, self.levels(group))
+        if (cells := len(copies.levels) * len(field.constraints()) * copies.size) > MOST_CONSTRAINED:
+            raise InputError(
+                f"A centred field for each of the {len(copies.levels):,} levels of {group.label} is too "
+                f"large: its nodes times its constraints are {cells:,}, above the limit of "
+                f"{MOST_CONSTRAINED:,}. Use fewer groups, or temporal_ar1() with a random intercept."
+            )
+        return copies
 
     def varying(self, field: Field, column: Variable | None, group: Variable | None = None) -> Field:
         """A varying coefficient: the field, centred, times a column. None stands for the intercept."""

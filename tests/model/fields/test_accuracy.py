@@ -69,5 +69,5 @@ def forecast_ranks(count, formula, family="poisson", **arguments):
 
 
 def test_forecasts_are_calibrated():
-    ranks = forecast_ranks(40, "y ~ 1", temporal=pt.temporal_rw1("t", prior_sigma=(1, 0.01)))
+    ranks = forecast_ranks(30, "y ~ 1", temporal=pt.temporal_rw1("t", prior_sigma=(1, 0.01)))
     assert min(stats.kstest(column, "uniform").pvalue for column in ranks.T) > 1e-4

@@ -180,3 +180,9 @@ def test_bad_new_rows_are_refused(fit, new, message):
 def test_bad_times_are_refused(term, times, message):
     with pytest.raises(pt.TulpaError, match=message):
         model_of(term, times)
+
+
+def test_too_many_grouped_walks_are_refused():
+    table = {"g": np.arange(4000) // 2, "t": np.arange(4000) % 20, "y": np.arange(4000)}
+    with pytest.raises(pt.InputError, match="2,000 levels of g"):
+        pt.tulpa("y ~ 1", table, temporal=pt.temporal_rw1("t", "g"))
