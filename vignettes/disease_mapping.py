@@ -72,4 +72,4 @@ risks = np.exp(effects[["estimate", "conf.low", "conf.high"]])
 print(risks.nlargest(4, "estimate").round(2))
 
 # %% [markdown]
-# Even the highest four have intervals that include a relative risk of one.
+# None does clearly: even the highest four have intervals that reach down to about one.
