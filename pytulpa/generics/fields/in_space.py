@@ -9,10 +9,9 @@ from pytulpa.dispatch import generic, no_method
 from pytulpa.errors import InputError, check_choice, check_flag
 from pytulpa.fit_data import FitData, regression_of
 from pytulpa.generics.fields.in_time import varying_column
-from pytulpa.generics.fields.units import hyper_draws, terms_of, unit_draws, with_quantiles
+from pytulpa.generics.fields.units import hyper_draws, hyper_row, terms_of, unit_draws, with_quantiles
 from pytulpa.imports import scipy
 from pytulpa.model.fields.combined import innermost
-from pytulpa.priors.frechet import Frechet
 
 
 @generic
@@ -95,10 +94,8 @@ def _(fit: FitData, probs: Any = (0.025, 0.975)) -> pd.DataFrame:
         raise InputError('spatial_range() needs a fit with a field such as spatial=spatial_gp("~ x + y").')
     for term in terms:
         for hyper, prior, draws in zip(term.hypers, term.priors, hyper_draws(fit, term).T, strict=True):
-            name, row = hyper.kind, with_quantiles(draws[:, None], probs).iloc[0].copy()
+            name, row = hyper.kind, hyper_row(draws, prior, probs)
             if name == "lengthscale":
                 name, row = "range", row * innermost(term.field).kernel.range
-            if isinstance(prior, Frechet):  # no likelihood vanishes as the field becomes a constant
-                row[["mean", "sd"]] = np.where(prior.shape > np.array([1, 2]), row[["mean", "sd"]], np.inf)
             rows[name + f"[{term.label}]" * (len(terms) > 1)] = row
     return pd.DataFrame(rows).T

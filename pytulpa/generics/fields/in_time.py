@@ -10,7 +10,7 @@ from pytulpa.arrays import Floats
 from pytulpa.dispatch import generic, no_method
 from pytulpa.errors import InputError, check_choice, check_flag
 from pytulpa.fit_data import FitData
-from pytulpa.generics.fields.units import hyper_draws, terms_of, unit_draws, with_quantiles
+from pytulpa.generics.fields.units import hyper_draws, hyper_row, terms_of, unit_draws, with_quantiles
 from pytulpa.model.fields.term import FieldTerm
 from pytulpa.priors import Prior
 
@@ -145,7 +145,7 @@ def _(fit: FitData, probs: Any = (0.025, 0.975)) -> pd.DataFrame:
         for hyper, prior, draws in zip(term.hypers, term.priors, hyper_draws(fit, term).T, strict=True):
             label = f"[{term.label}]" * (len(terms) > 1)
             name = "rho_ar1" if hyper.kind == "rho" else hyper.kind
-            rows[name + label] = with_quantiles(draws[:, None], probs).iloc[0]
+            rows[name + label] = hyper_row(draws, prior, probs)
             if hyper.kind == "sigma":
                 row = rows["precision" + label] = with_quantiles(draws[:, None] ** -2.0, probs).iloc[0].copy()
                 row[["mean", "sd"]] = np.where(

@@ -14,6 +14,8 @@ from pytulpa.generics.estimates import tail_probabilities
 from pytulpa.model.fields.base import Placement
 from pytulpa.model.fields.term import FieldTerm
 from pytulpa.model.regression import RegressionModel
+from pytulpa.priors import Prior
+from pytulpa.priors.frechet import Frechet
 
 
 def terms_of(fit: FitData, caller: str, *sources: str) -> list[FieldTerm]:
@@ -76,6 +78,14 @@ def summarised(draws: Floats, level: float = 0.95) -> pd.DataFrame:
     lower, upper = np.quantile(draws, tail_probabilities("level", level), axis=0)
     moments = {"estimate": draws.mean(axis=0), "sd": draws.std(axis=0, ddof=1)}
     return pd.DataFrame(moments | {"conf.low": lower, "conf.high": upper})
+
+
+def hyper_row(draws: Floats, prior: Prior, probs: Any) -> pd.Series:
+    """No likelihood vanishes as a lengthscale grows, so its posterior has only its prior's moments."""
+    row = with_quantiles(draws[:, None], probs).iloc[0].copy()
+    if isinstance(prior, Frechet):
+        row[["mean", "sd"]] = np.where(prior.shape > np.array([1, 2]), row[["mean", "sd"]], np.inf)
+    return row
 
 
 def with_quantiles(draws: Floats, probs: Any = (0.025, 0.5, 0.975)) -> pd.DataFrame:
