@@ -14,6 +14,7 @@ _SUBSETS, _CLIMBED = 200, 10
 _ROWS, _ROWS_A_COEFFICIENT = 300, 10  # in the sample of rows that starts are tried on
 _REACH = 6.0  # natural scales: where a row's density has no peak, it is taken to be this far out
 _NARROWER = np.array([0.0, 1.5, 3.0, 5.0])  # the dispersions at which a start is judged, in logs
+_DOUBT = 4.0  # standard errors
 _IN_THE_TAIL = 2.0  # prior scales
 _MOST_EXCHANGES, _MOST_CLIMBED = 400, 24
 
@@ -71,9 +72,20 @@ def subset_starts(joint: Joint, start: Floats, temperature: float) -> Floats:
     ):
         if all(np.linalg.norm((mode.point - other.point) @ other.factor) > 3 for other in modes):
             modes.append(mode)
-    # A sample's heights are out by about the root of its size, times the rows that each stands for.
-    doubt = 4 * temperature * whole.rows.weights.sum() / np.sqrt(count)
-    return np.array([mode.point for mode in modes if mode.height > modes[0].height - doubt])
+    return np.array([mode.point for mode in in_contention(sample, modes, temperature)])
+
+
+def in_contention(sample: Joint, modes: Sequence[Mode], temperature: float) -> list[Mode]:
+    """Of a weighted sample's modes, highest first, those that could be the highest on all rows."""
+    likelihood, points = sample.likelihood, np.array([mode.point for mode in modes])
+    weights = likelihood.rows.weights
+    densities = likelihood.family.log_density(sample.eta(points), likelihood.rows, sample.aux(points))
+    gaps = densities - densities[0]
+    gaps -= (gaps @ weights / weights.sum())[:, None]
+    # Rows that the sample lacks may differ by a nat, even if its own agree.
+    errors = temperature * np.sqrt(np.fmax(gaps**2, 1) @ weights**2)
+    pairs = zip(modes, errors, strict=True)
+    return [mode for mode, error in pairs if mode.height > modes[0].height - _DOUBT * error]
 
 
 def _best_apart(points: Floats, heights: Floats, count: int) -> Floats:
