@@ -15,9 +15,9 @@ from typing import Protocol, cast
 import numpy as np
 
 from pytulpa.approximation.joint import Joint
-from pytulpa.approximation.modes import NEGLIGIBLE, search_modes
+from pytulpa.approximation.modes import climb_from
 from pytulpa.approximation.newton import Mode, find_modes
-from pytulpa.approximation.starts import feasible_start
+from pytulpa.approximation.starts import feasible_start, in_contention, subset_starts
 from pytulpa.arrays import Floats
 from pytulpa.criteria import wbic_temperature
 from pytulpa.errors import InputError, SamplerError
@@ -31,8 +31,9 @@ from pytulpa.likelihood.taylor import Expansion
 from pytulpa.model.base import Model
 from pytulpa.model.regression import RegressionModel
 from pytulpa.model.tall import TallTarget, expansion_at, sample_joint, tall_target
+from pytulpa.model.widening import has_far_rows
 from pytulpa.model.yielding import yield_to_data
-from pytulpa.priors.coefficients import FLAT, NORMAL
+from pytulpa.priors.coefficients import FLAT, NORMAL, CoefficientPrior
 from pytulpa.samplers.smc import SmcControl
 from pytulpa.threads import slices, thread_pool
 
@@ -48,6 +49,7 @@ _SAFETY, _LENIENCY = 1.3, 1.7  # over the rows that errors call for; for the noi
 _PART_ROWS = 2**20  # at a time, which bounds a pass's memory
 _MOST_STEPS = 3  # of Newton's method, by passes for the gradient alone
 _STRIDE = 3  # the most by which a sample grows while it needs no new pass
+_ALL_BUT_FLAT, _TOLERANCE = 1e12, 1e-10  # until far rows are deep in a tail, they hide what others would gain
 _VAGUE = 1e4  # the SD that stands in for a flat prior in a pilot, which may lack a rare level
 
 
@@ -138,6 +140,11 @@ def covers(target: TallTarget, model: RegressionModel) -> bool:
     return False
 
 
+def _widened(prior: CoefficientPrior, factors: Floats) -> CoefficientPrior:
+    """For a search alone, since it is not normalised."""
+    return dataclasses.replace(prior, root=prior.root / factors[:, None], shift=prior.shift / factors)
+
+
 class _Passes:
     def __init__(self, model: RegressionModel, table: Table, control: SmcControl) -> None:
         self.model, self.own, self.table, self.control = model, model.sampled, table, control
@@ -165,24 +172,29 @@ class _Passes:
 
     def pilot(self, quick: bool) -> Expansion:
         prior, sample = self.own.prior, self._read(self.pilot_size).sample(self.pilot_size)
-        scale = np.where(prior.df == FLAT, 1 / _VAGUE, 1.0)
-        prior = dataclasses.replace(
-            prior, root=scale[:, None] * prior.root, shift=scale * prior.shift, df=np.full(len(scale), NORMAL)
-        )
+        prior = _widened(prior, np.where(prior.df == FLAT, _VAGUE, 1.0))
+        prior = dataclasses.replace(prior, df=np.full(len(prior.df), NORMAL))
         joint = sample_joint(dataclasses.replace(self.own, prior=prior), sample)
         start = feasible_start(joint)
         if not joint.log_concave:
-            # Heights are out by about the root of the sample's size, times the rows that each stands for.
-            doubt = 4 * self._inflation * math.sqrt(self.pilot_size)
-            best, *rivals = search_modes(joint, min(NEGLIGIBLE / doubt, 1.0))
-            if rivals:
-                raise NeedsAllRows("The likelihood may have several modes.")
-            start = best.point
+            start = self._only_mode(joint, start)
         (mode,) = find_modes(joint, start[None], 1.0, tol=self._inflation / 100, max_iter=50)
         point, spread = mode.point, mode.shape.root / math.sqrt(self.cool)
         if quick:
             point = self._refined(joint, mode, spread)
         return expansion_at(self.own, joint, point, spread)
+
+    def _only_mode(self, joint: Joint, start: Floats) -> Floats:
+        """At the temperature where each of the pilot's rows counts once."""
+        temperature = 1 / self._inflation
+        starts = [start, *(subset_starts(joint, start, temperature) if joint.size else ())]
+        modes = sorted(climb_from(joint, np.array(starts), temperature), key=lambda mode: -mode.height)
+        best, *others = in_contention(joint, modes, temperature) or modes[:1]
+        if any(
+            mode.converged and np.linalg.norm((mode.point - best.point) @ best.factor) > 1 for mode in others
+        ):
+            raise NeedsAllRows("The likelihood may have several modes.")
+        return best.point
 
     def _refined(self, joint: Joint, mode: Mode, spread: Floats) -> Floats:
         """Newton's steps with the whole gradient and the pilot's curvature, while they shrink."""
@@ -224,6 +236,8 @@ class _Passes:
             return tall_target(model, expansion, sample, correction)
 
         place = _Place.of(target_of(self.fitted, max(self._inflation, 1 / self.cool)), self.cool)
+        if place.covered and self.own.prior.from_data.any():
+            self._check_defaults(place)
         while place.covered:
             fitted, target = yield_to_data(self.model, target_of)
             self.fitted, place = fitted, _Place.of(cast(TallTarget, target), self.cool)
@@ -240,6 +254,23 @@ class _Passes:
             if (needed > self.capacity and place.stale) or self._grow(needed):
                 break
         return expansion_at(self.own, place.target.joint, place.modes[1.0].point, place.spread)
+
+    def _check_defaults(self, place: "_Place") -> None:
+        """Whether a default prior must yield depends on the likelihood's own mode, which must be in reach."""
+        target, joint = place.target, place.target.joint
+        sample = target.likelihood.sample
+        # Unless it is log-concave, the likelihood may do best to give up on far rows, at a distant mode.
+        hidden = not self.own.family.log_concave and any(
+            has_far_rows(matrix, sample.rows.weights) for matrix in sample.predictor.matrices
+        )
+        free = joint.replace(prior=_widened(joint.prior, np.where(joint.prior.from_data, _ALL_BUT_FLAT, 1.0)))
+        (mode,) = find_modes(free, place.modes[1.0].point[None], 1.0, tol=_TOLERANCE, max_iter=60)
+        if hidden or not self._within_reach(target, mode.point[None]):
+            raise NeedsAllRows("A few far rows set a column's spread, and with it the default prior.")
+
+    def _within_reach(self, target: TallTarget, theta: Floats) -> bool:
+        distances = target.likelihood.correction.distance(target.displacement(theta))
+        return bool(distances.max() < self._radius(_REACHED, 1 / self.cool))
 
     def _grow(self, needed: int) -> bool:
         """Raise the sample's size, and say whether that takes another pass."""
@@ -278,8 +309,7 @@ class _Passes:
             samples[inference.tempered.beta] = inference.tempered.sample
         for temperature, draws in samples.items():
             theta = target.locate(draws)
-            distances = target.likelihood.correction.distance(target.displacement(theta))
-            if not distances.max() < self._radius(_REACHED, 1 / self.cool):
+            if not self._within_reach(target, theta):
                 raise NeedsAllRows(
                     "The posterior reaches further than the expansion of the likelihood holds."
                 )

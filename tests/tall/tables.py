@@ -108,9 +108,24 @@ def censored():
     return call | {"formula": "Surv(y, event) ~ x + z"}
 
 
-def two_planes():
-    rng, table, _ = _plain()
-    return _call(table, rng.choice([-5, 5], ROWS) * table.x + rng.standard_normal(ROWS) / 9, "t", phi2=1)
+def two_planes(share=0.5, seed=1):
+    rng, table = np.random.default_rng([seed, 1]), _plain()[1]
+    slopes = np.where(rng.random(ROWS) < share, 5, -5)
+    return _call(table, slopes * table.x + rng.standard_normal(ROWS) / 1000, "t", phi2=0.5)
+
+
+def far_row():
+    """It shrinks the default prior to nothing, and the likelihood does best to give it up."""
+    rng, table, eta = _plain()
+    call = _call(table, eta + rng.standard_t(4, ROWS), "t")
+    call["data"].loc[7, "x"] = 1e9
+    return call
+
+
+def far_count(x=-1e9):
+    call = counts()
+    call["data"].loc[7, ["x", "y"]] = x, 0
+    return call
 
 
 def few_events():

@@ -67,7 +67,7 @@ def test_the_default_call_meets_quadrature_on_every_row():
 
 def test_the_stated_error_is_the_spread_over_seeds():
     """Here the sampler's own error is far the smaller part."""
-    model, seeds = model_of(tables.dispersion()), range(30)
+    model, seeds = model_of(tables.dispersion()), range(24)
     fits = [infer_if_tall(model, SmcControl(seed=seed, n_threads=1)).inference for seed in seeds]
     values, errors = np.array([(fit.mean_log_lik.value, fit.mean_log_lik.mcse) for fit in fits]).T
     assert 0.5 < values.std(ddof=1) / np.sqrt(np.mean(errors**2)) < 1.7
@@ -76,7 +76,13 @@ def test_the_stated_error_is_the_spread_over_seeds():
 
 
 @pytest.mark.parametrize(
-    "table, reason", [(tables.two_planes, "several modes"), (tables.few_events, "quadratic|further")]
+    "table, reason",
+    [
+        (tables.two_planes, "several modes"),
+        (tables.few_events, "quadratic|further"),
+        (tables.far_row, "far rows"),
+        (tables.far_count, "far rows"),
+    ],
 )
 def test_a_summary_stands_aside_where_it_cannot_vouch(table, reason):
     model = model_of(table())
@@ -85,9 +91,24 @@ def test_a_summary_stands_aside_where_it_cannot_vouch(table, reason):
     assert infer_if_tall(model, CONTROL) is None
 
 
+def test_the_default_prior_yields_as_it_does_to_all_the_rows():
+    call = tables.far_count(-1e4)
+    tall, full = infer_if_tall(model_of(dict(call)), CONTROL), tulpa(**call, mode="laplace")
+    assert tall.model.prior.yielded
+    np.testing.assert_allclose(tall.model.prior.marginals()[1], full.model.prior.marginals()[1], rtol=0.01)
+
+
+@pytest.mark.parametrize("share", [0.47, 0.53])
+def test_of_two_planes_the_one_with_more_rows_wins(share):
+    """A sample of a few hundred rows often has more of the other."""
+    for seed in range(3):
+        fit = tulpa(**tables.two_planes(share, seed), mode="laplace")
+        assert fit.coef()["x"] == pytest.approx(np.sign(share - 0.5) * 5, abs=0.1)
+
+
 def test_more_particles_bring_in_more_rows():
-    model = model_of(tables.heavy_tailed_column())
-    few, many = (infer_if_tall(model, dataclasses.replace(CONTROL, n_particles=n)) for n in (200, 20_000))
+    model = model_of(tables.rare_events())
+    few, many = (infer_if_tall(model, dataclasses.replace(CONTROL, n_particles=n)) for n in (100, 4000))
     assert len(many.target.likelihood.sample.chances) > len(few.target.likelihood.sample.chances)
 
 

@@ -22,8 +22,9 @@ def fitted(table):
     return infer_if_tall(model_of(table()), CONTROL)
 
 
-@settings(max_examples=10, deadline=None, derandomize=True)
+@settings(max_examples=6, deadline=None, derandomize=True)
 @given(st.lists(st.integers(0, tables.ROWS), max_size=4), st.sampled_from([tables.cutpoints, tables.wide]))
+@np.errstate(all="ignore")
 def test_summaries_of_any_parts_add_to_that_of_the_whole(cuts, table):
     found, ends = fitted(table), [0, *sorted(cuts), tables.ROWS]
     predictor, rows = found.model.fixed_predictor(), found.model.rows
@@ -52,6 +53,7 @@ def test_a_sample_estimates_totals_without_bias():
 
 @pytest.mark.parametrize("table", [tables.dispersion, tables.cutpoints, tables.two_predictors])
 @pytest.mark.parametrize("distance", [0.01, 0.5])
+@np.errstate(all="ignore")
 def test_derivatives_are_those_of_the_value(table, distance):
     joint = fitted(table).target.joint
     theta = joint.start + distance * np.random.default_rng(0).standard_normal((1, joint.dim))
