@@ -20,6 +20,7 @@ from benchmarks.suites import (
     smooths,
     spatial,
     start,
+    tall,
 )
 
 SUITES = {
@@ -43,6 +44,7 @@ SUITES = {
     "formula": arrays.formula,
     "gamma": arrays.gamma,
     "scale": scale.scale,
+    "tall": tall.tall,
 }
 
 
