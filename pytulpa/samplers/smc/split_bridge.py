@@ -39,7 +39,8 @@ _MOST_ATTEMPTS = 8
 _SILENT, _QUIET, _NOISY = 0.01, 0.7, 2.5  # variances of the log weights from the noise
 _ADAPTING_SECONDS, _ADAPTING_ROUNDS = 1.5, (3, 10)
 _SECONDS = 0.03  # worth spending, for each 1,000 particles, on precision beyond what is vouched for
-_EVIDENCE_WANTED, _WBIC_WANTED = 0.08, 0.4  # nats, with 1,000 particles
+_EVIDENCE_WANTED = 0.08  # nats, with 1,000 particles
+_WBIC_WANTED, _WBIC_SECONDS = 0.3, 1.5  # an error, and what may be spent on it
 _MOST_TIES = 0.03  # of the draws. They upset Pareto smoothing
 _MOST_STORED = 3e7  # coordinates of pooled points
 _MOST_CROSSINGS = 8
@@ -148,11 +149,14 @@ class _Bridge:
         """How many rounds to add. Precision beyond what is vouched for is bought only while it is cheap."""
         needed = max(
             excess(1.15 * table.worst_mean_error, 0.0, self._request.n_draws),
-            table.log_lik_error / _WBIC_WANTED * self._sharpen,
             evidence_error / self._evidence_wanted,
         )
-        affordable = _SECONDS / (1000 * cost * (1 + self._sharpen))
-        wished = min(done * table.shortfall(evidence_error, self._size) ** 2, affordable)
+        seconds = 1000 * cost * (1 + self._sharpen)
+        wished = min(done * table.shortfall(evidence_error, self._size) ** 2, _SECONDS / seconds)
+        if self._sharpen:
+            wished = max(
+                wished, min(done * (table.log_lik_error / _WBIC_WANTED) ** 2, _WBIC_SECONDS / seconds)
+            )
         return math.ceil(min(max(done * needed**2, math.floor(wished)), 3 * done, self._most_moves)) - done
 
     def _by_importance(self, first: Draws, least: float) -> Record | None:
