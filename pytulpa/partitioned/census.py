@@ -20,7 +20,7 @@ from pytulpa.partitioned.recombination import Responses
 from pytulpa.partitioned.table import BLOCK_ROWS, added
 
 _BLOCK_CELLS = 2**22  # of the model matrix that a task holds at one time: 32 MB
-_SPARE_SHARE, _SPARE_ROWS = 1.5, 20  # over a block's share of the pilot, which chance then hardly exceeds
+_SPARE_SHARE, _SPARE_ROWS = 2, 20  # over a block's share of the pilot, which chance then hardly exceeds
 
 
 def block_rows(design: Design) -> int:
@@ -116,17 +116,30 @@ class CensusTaker:
         return Census(len(frame), totals, self._pilot(design, rows, key))
 
     def _pilot(self, design: Design, rows: Rows, key: int) -> Summary | None:
-        if (request := self.pilot) is None:
+        """Half is drawn by how far out a row is, since a rare level that it missed would cost a pass."""
+        if (request := self.pilot) is None or not (used := rows.weights > 0).any():
             return None
-        capacity = request.capacity
-        if design.weights is None:
-            share = _SPARE_SHARE * len(rows.y) / self.n_rows
-            request = dataclasses.replace(
-                request, capacity=int(min(share, 1) * request.capacity) + _SPARE_ROWS
-            )
         parts = design.parts.values()
         predictor = LinearPredictor(tuple(own.matrix for own in parts), tuple(own.offset for own in parts))
-        return dataclasses.replace(request(predictor, rows, key), capacity=capacity)
+        outlying, columns = np.zeros(len(used)), [rows.y, *(x for own in parts for x in own.matrix.T)]
+        for column in columns:
+            squares = np.square(column - column.mean())
+            outlying += squares / (squares.mean() * len(columns) or 1.0)
+        sizes = rows.weights * (1 + outlying)
+        uniforms = 1 - np.random.default_rng([request.seed, key]).random(len(used))
+        if not used.all():
+            predictor, rows, sizes, uniforms = (
+                predictor.take(used),
+                rows.take(used),
+                sizes[used],
+                uniforms[used],
+            )
+        # Without weights a block's share is known, and it need not send as many rows as the whole pilot has.
+        share = min(_SPARE_SHARE * len(used) / self.n_rows, 1) if design.weights is None else 1
+        own = Summary(
+            int(share * request.capacity) + _SPARE_ROWS, len(sizes), None, predictor, rows, sizes, uniforms
+        )
+        return dataclasses.replace(own.trimmed(), capacity=request.capacity)
 
 
 def _digest(rows: Rows, family: Family) -> int:

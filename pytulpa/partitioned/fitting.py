@@ -108,9 +108,7 @@ class Built:
         }
         design = dataclasses.replace(model.design, fixed=parts.pop("mu"), other_parts=parts)
         own = dataclasses.replace(model, design=design, rows=model.weighting.scaled(pilot.rows)).sampled
-        return dataclasses.replace(
-            pilot, predictor=own.fixed_predictor(), rows=own.rows, bounds=own.rows.weights
-        )
+        return dataclasses.replace(pilot, predictor=own.fixed_predictor(), rows=own.rows)
 
     @property
     def _can_gather(self) -> bool:
