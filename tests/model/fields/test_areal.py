@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import linalg
+from scipy import linalg, special, stats
 
 import pytulpa as pt
 from pytulpa.approximation import conditional, surrogate
-from tests.model.fields.contract import Case, Contract, exact_evidence
+from tests.model.fields.contract import COEFFICIENT_SD, NOISE, Case, Contract, exact_evidence
 
 # A weighted component of five areas, a path of three, and an island. Area 3 has no data.
 W = np.zeros((9, 9))
@@ -128,3 +128,24 @@ def test_a_shared_factor_gives_the_closed_form_evidence(name, monkeypatch):
         monkeypatch.setattr(module, "factorises_cheaply", lambda joint: False)
     case = Case("y ~ x", DATA, CASES[name][1], CASES[name][0])
     assert abs(case.fit.log_evidence - exact_evidence(case)) < 4 * case.fit.log_evidence_mcse + 0.02 < 0.4
+
+
+def test_a_map_in_fronts_has_the_closed_form_evidence(monkeypatch):
+    for module in (conditional, surrogate):
+        monkeypatch.setattr(module, "factorises_cheaply", lambda joint: False)
+    path, rng = np.eye(30, k=1) + np.eye(30, k=-1), np.random.default_rng(0)
+    grid = np.kron(path, np.eye(30)) + np.kron(np.eye(30), path)
+    values, axes = np.linalg.eigh(np.diag(grid.sum(axis=0)) - grid)
+    sds = np.linspace(0.5, 1.6, 400)
+    variances = NOISE + np.column_stack([0 * sds + 900 * COEFFICIENT_SD**2, np.outer(sds**2, 1 / values[1:])])
+    scores = rng.normal(0, np.sqrt(variances[200]))
+    heights = stats.norm.logpdf(scores, 0, np.sqrt(variances)).sum(axis=1) + stats.expon.logpdf(
+        sds, 0, 2 / np.log(100)
+    )
+    data = pd.DataFrame({"area": np.arange(900), "y": axes @ scores})
+    case = Case("y ~ spatial(area)", data, None, dict(spatial=pt.spatial_car(grid, **PC)))
+    exact, target = special.logsumexp(heights) + np.log(sds[1] - sds[0]), case.model.target()
+    assert target.joint.algebra.pattern.fronts
+    assert abs(case.fit.log_evidence - exact) < 4 * case.fit.log_evidence_mcse + 1e-3 < 0.2
+    frame, z = target.frame(1.0), rng.standard_normal((3, target.dim))
+    assert_allclose(frame.inverse(frame.forward(z)[0]), z, atol=1e-5)
