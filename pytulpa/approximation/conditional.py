@@ -27,6 +27,7 @@ _MOST_TILTED_PREDICTORS = 4  # the work grows with their cube
 _MOST_TILTS, _SETTLED = 15, 0.03  # nats
 _NUDGE = 1e-3  # in an unconstrained dispersion
 _LEAST_CURVATURE = 0.2  # of an effect's own curvature when each row's is made positive
+_PLENTY = 30  # rows and units of information a node. Tilting then takes a third of the time, for nothing
 _CHEAP_FACTOR = 3e-4  # seconds
 _LARGE_MAP = 1500  # unknowns, beyond which skewness calls for moves whatever the factor
 _FIELD_FACTOR, _CHAIN_FACTOR = 2e-3, 1e-6  # seconds: in all, and for each unknown of a trend with its season
@@ -79,6 +80,17 @@ def can_tilt(joint: Joint) -> bool:
     return narrow and not (joint.least_squares or isinstance(joint.likelihood, BarrierLikelihood))
 
 
+def _is_all_but_normal(joint: Joint, near: Normals) -> bool:
+    """Whether the model is of smooths alone, with many rows and much information for each node."""
+    terms, rows = joint.latent.terms, joint.likelihood.predictor.n_rows
+    if not (terms and all(term.is_field for term in terms) and rows > _PLENTY * joint.n_latent):
+        return False
+    information = near.information[0]
+    if len(information) > joint.n_latent:
+        information = information[joint.algebra.pattern.diagonal]
+    return bool(np.median(information[joint.effects]) * joint.scales.min() ** 2 > _PLENTY)
+
+
 def laplace_fits(joint: Joint, starts: Floats, temperature: float, tol: float = 0.01) -> Normals:
     """Climb from each row of `starts`, which also has the hyperparameters."""
     return _in_blocks(joint, starts, 1, lambda theta: _Fit(joint, theta, temperature).laplace(tol))
@@ -87,7 +99,7 @@ def laplace_fits(joint: Joint, starts: Floats, temperature: float, tol: float = 
 def best_fits(joint: Joint, near: Normals, hyper: Floats, temperature: float) -> Normals:
     """Fit at each row of `hyper`, as well as the model allows, starting from the one fit `near`."""
     starts = np.column_stack([near.theta[:, : joint.n_latent].repeat(len(hyper), axis=0), hyper])
-    if not can_tilt(joint):
+    if not can_tilt(joint) or _is_all_but_normal(joint, near):
         return laplace_fits(joint, starts, temperature)
     return _in_blocks(joint, starts, 4, lambda theta: _Fit(joint, theta, temperature).tilted(near))
 
