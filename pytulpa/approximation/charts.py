@@ -60,7 +60,7 @@ class StatedChart:
         return stated
 
     def starts(self, hyper: Floats) -> Floats:
-        """The point `hyper`; then with all, or all but one, of a term's coordinates at their prior's median."""
+        """`hyper`; then with all, or all but one, of a term's coordinates at their prior's median."""
         points = [here := self.inverse(hyper[None])[0]]
         for span, term in self.parts:
             count = span.stop - span.start

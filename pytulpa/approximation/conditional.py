@@ -160,7 +160,7 @@ class _Fit:
         if tilted is None:
             information[places] = joint.own_curvature(theta, self.temperature).transpose(1, 2, 0)
             return joint.own_gradient(theta, self.temperature)
-        # Each row is weighted to have its tilted curvature, so that shifting cutpoints and eta together stays free.
+        # Rows are weighted to their tilted curvature, so shifting cutpoints and eta together stays free.
         likelihood = joint.likelihood
         at_mean = self.temperature * likelihood.family.information(
             joint.eta(theta), likelihood.rows, joint.aux(theta)
@@ -251,7 +251,7 @@ class _Fit:
             self.theta += step
             probes = self.probes
             tilted = probes.tilted(self.coefficients, self.temperature)
-            # Laplace's formula has the outer coordinates' part of the quadratic, which the tilted integral replaces.
+            # The tilted integral replaces the outer coordinates' part of Laplace's quadratic.
             outer = (
                 probes.outer_curvature(self.coefficients, self.information)
                 if tilted.covariance.any()
@@ -283,7 +283,7 @@ class _Fit:
         shapes: Floats,
         loading: Floats,
     ) -> Normals:
-        """The gradient is by Fisher's identity. `spread_part` is what the variance adds to the mean log-likelihood."""
+        """By Fisher's identity. `spread_part` is what the variance adds to the mean log-likelihood."""
         joint, theta, size = self.joint, self.theta, len(self.joint.dense)
         slopes = [np.empty((2, len(theta), 0))]
         if joint.has_dispersion:

@@ -21,7 +21,7 @@ _PILOT, _PILOT_AN_AXIS, _MOST_ROUNDS = 300, 50, 7
 
 @dataclass(frozen=True, eq=False)
 class HyperMap:
-    """Along each of the `axes`, a coordinate follows the density's profile. `reference` has what that leaves."""
+    """Along each of the `axes`, a coordinate follows the density's profile. `reference` has the rest."""
 
     axes: Shape
     profiles: tuple[QuantileMap, ...]

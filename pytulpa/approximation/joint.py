@@ -84,7 +84,7 @@ class Joint:
     """theta is the fixed effects, the terms' effects, the family's own parameters, then the terms'.
 
     Its leading `n_latent` coordinates are near normal given the rest, the *hyperparameters*. So cutpoints are
-    latent, and a dispersion is not. The fixed effects are in a basis where their columns are near orthonormal,
+    latent, and a dispersion is not. The fixed effects are in a basis with near orthonormal columns,
     so units and collinearity never reach the sampler.
     """
 
@@ -125,7 +125,7 @@ class Joint:
 
     @functools.cached_property
     def dense(self) -> Ints:
-        """Any cutpoints, and the fixed effects. They are eliminated last, which gives their marginal covariance."""
+        """Any cutpoints and the fixed effects: eliminated last, which gives their marginal covariance."""
         return np.append(np.arange(self.effects.stop, self.n_latent), np.arange(self.size))
 
     @property
@@ -223,7 +223,7 @@ class Joint:
         return self.auxiliary.log_prior_gradient(u) + temperature * self.auxiliary.pull_back(u, in_aux)
 
     def own_curvature(self, theta: Floats, temperature: float) -> Floats:
-        """Minus the Hessian's rows for the family's parameters, (particles, n_aux, own.stop), by differences."""
+        """Minus the Hessian's rows for the family's parameters, (particles, n_aux, own.stop)."""
         nudges = np.zeros((len(self.auxiliary.names), self.dim))
         nudges[:, self.own] = _NUDGE * np.eye(len(nudges))
         points = (theta[:, None] + np.stack([-nudges, nudges])[:, None]).reshape(-1, self.dim)

@@ -67,7 +67,7 @@ class Term(Protocol):
     def log_prior(self, u: Floats) -> Floats: ...
 
     def precision(self, u: Floats) -> tuple[Floats, Floats]:
-        """The structure's coefficients, (coefficients, particles), and the log determinant within the constraints."""
+        """The structure's coefficients, (coefficients, particles), and the constrained log determinant."""
 
 
 def _operator(term: Term, u: Floats) -> tuple[Operator, Floats] | None:
@@ -235,7 +235,7 @@ class LatentPrior:
         return at_zero - form / 2
 
     def squares(self, effects: Floats) -> Floats:
-        """What each coefficient multiplies in the quadratic form, summed over `effects`, (size, m, particles)."""
+        """Each coefficient's factor in the quadratic form, summed over `effects`, (size, m, particles)."""
         own, by_particle = self.structure, effects.transpose(2, 0, 1)
         if len(own.first) > _DENSE_SHARE * self.size**2:
             return self._to_coefficients @ (by_particle @ by_particle.mT)[:, own.first, own.second].T

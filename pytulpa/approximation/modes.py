@@ -17,7 +17,7 @@ _MOST_EXCHANGES = 4  # rounds of them
 
 
 def search_modes(joint: Joint, temperature: float, known: Sequence[Floats] = ()) -> list[Mode]:
-    """The largest first. Besides the `known` points, there is a start for each way in which there could be another."""
+    """The largest first. The starts are the `known` points, and one for each likely kind of rival."""
     start, size = feasible_start(joint), joint.size
     if not joint.dim:
         return [Mode(start, float(joint.log_density(start[None], temperature)[0]), np.empty((0, 0)), True)]

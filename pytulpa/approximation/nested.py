@@ -1,4 +1,4 @@
-"""The frame of a model with latent terms: the hyperparameters follow their marginal, and the rest is whitened."""
+"""The frame for latent terms: the hyperparameters follow their marginal, and the rest is whitened."""
 
 import copy
 import math
@@ -28,7 +28,7 @@ _LEAST_SHARE = 0.2  # of a rival mode in a chain's proposals, relative to the la
 
 
 class NestedFrame(SplitFrame):
-    """This removes the funnel at an SD of zero. For a normal response only the hyperparameters' map is inexact."""
+    """Removes the funnel at an SD of zero. For a normal response only the hyperparameters are inexact."""
 
     def __init__(self, joint: Joint, modes: list[HyperMode], temperature: float) -> None:
         self._joint, self._mode, self._temperature = joint, modes[0], temperature
@@ -66,7 +66,7 @@ class NestedFrame(SplitFrame):
         return self
 
     def with_prior_tails(self) -> "NestedFrame":
-        """Add a rival for a heavy-tailed prior that binds: in its tails, the data alone place the coefficients."""
+        """Add a rival for a heavy-tailed prior that binds: in its tails, the data alone decide."""
         joint, prior, size = self._joint, self._joint.prior, self._joint.size
         if not (prior.heavy.any() and size <= _MOST_HEAVY):
             return self

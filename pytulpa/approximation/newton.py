@@ -38,7 +38,7 @@ def climb(
     steps: tuple[Floats, ...] = STEPS,
     heights: Floats | None = None,
 ) -> Climb[T]:
-    """Climb until under `tol` nats remain. `expand` gives each step, the nats that it promises, and anything else."""
+    """Climb until under `tol` nats remain. `expand` gives each step, its promised nats, and any extras."""
     points, reached = points.copy(), height(points) if heights is None else heights
     stalled = reached == -np.inf
     for iteration in range(max_iter + 1):

@@ -91,9 +91,9 @@ def search_starts(joint: Joint, temperature: float) -> Floats:
     starts = np.tile(bases[0], (len(high), 1))
     starts[:, sds] += np.where(high, _UNPOOLED, _POOLED)
     if joint.has_dispersion and joint.least_squares:
-        # Pooling depends on the SDs' ratio to the noise. Wide noise can also absorb a conflict with the prior.
+        # Pooling depends on the SDs' ratio to the noise. Wide noise can also absorb a prior's conflict.
         starts[:, joint.own.start] += _LITTLE_NOISE * high.any(axis=1)
-        # Effects of any size can absorb a conflict with the coefficients' prior, if the noise is small beside them.
+        # Effects can absorb any conflict with the coefficients' prior, if the noise is small beside them.
         starts[:, sds] += _UNPOOLED * high
         scores = joint.prior.scores(starts[0, : joint.size])[joint.prior.df > 0]
         if scores @ scores > joint.size + 8:

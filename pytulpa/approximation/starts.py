@@ -31,15 +31,15 @@ def feasible_start(joint: Joint) -> Floats:
     heights = joint.log_density(points, 1.0)
     if not np.isfinite(heights).any():
         raise InputError(
-            f"No coefficients were found that give every row a valid mean in the {joint.likelihood.source.family.name} "
-            "family. Add an intercept, check that any offset is on the link's scale, or use the family's "
-            "default link."
+            f"No coefficients were found that give every row a valid mean in the "
+            f"{joint.likelihood.source.family.name} family. Add an intercept, check that any offset is on "
+            "the link's scale, or use the family's default link."
         )
     return points[np.argmax(heights)]
 
 
 def subset_starts(joint: Joint, start: Floats, temperature: float) -> Floats:
-    """Fit small random subsets of the rows exactly, and climb from the best, as in Rousseeuw's robust regression."""
+    """Fit small random subsets of rows exactly and climb from the best, as in Rousseeuw's regression."""
     rng, whole = np.random.default_rng(0), joint.likelihood
     count = min(_ROWS + _ROWS_A_COEFFICIENT * joint.size, whole.predictor.n_rows)
     chosen = np.sort(rng.choice(whole.predictor.n_rows, count, replace=False))
@@ -100,7 +100,7 @@ def _best_apart(points: Floats, heights: Floats, count: int) -> Floats:
 
 
 def _row_peaks(joint: Joint, start: Floats, k: int) -> Floats:
-    """How far predictor k must move for each row's density to peak, in natural scales, by ever finer grids."""
+    """How far predictor k must move for each row's density to peak, in natural scales, by finer grids."""
     likelihood, eta, aux = joint.likelihood, joint.eta(start[None]), joint.aux(start[None])
     peaks, grid = np.zeros(eta.shape[2]), np.linspace(-_REACH, _REACH, 9)
     for width in 0.25 ** np.arange(5):

@@ -38,7 +38,7 @@ _LEAST_FALL = 0.3  # nats an SD, beyond the last node
 
 @dataclass(frozen=True, eq=False)
 class Conditional:
-    """Carries noise, (latent values, particles), to ``origin + scale * colour(shift + stretch * skew(noise))``."""
+    """Maps noise, (size, particles), to ``origin + scale * colour(shift + stretch * skew(noise))``."""
 
     hyper: Floats
     factor: Cholesky
@@ -87,7 +87,7 @@ class Conditional:
         return u if self.skew is None else self.skew.inverse(u)
 
     def pull_back(self, z: Floats, gradient: Floats) -> Floats:
-        """Turn the gradient of a log density of the latent values, (particles, size), into that of the noise."""
+        """Turn a log density's gradient in the latent values, (particles, size), into that in the noise."""
         pulled = self.factor.pull_back(
             gradient.T if self.scale is None else self._rescaled(gradient.T, self.scale)
         )
@@ -100,7 +100,7 @@ class Conditional:
         return dataclasses.replace(self, skew=None).forward(np.zeros_like(self.prior_diagonal))[0]
 
     def fixed_moments(self, size: int) -> tuple[Floats, Floats]:
-        """The fixed effects' means, (particles, size), and roots of their covariance, (particles, size, size)."""
+        """The fixed effects' means, (particles, size), and covariance roots, (particles, size, size)."""
         factor = self.factor.marginal_factor(size)
         roots = stacks.solve(factor, np.eye(size)[..., None], transposed=True)
         return self.centre()[:, :size], (
@@ -240,7 +240,7 @@ class Surrogate(ABC):
         """The numbers that `given` holds for each particle."""
 
     def log_marginal(self, hyper: Floats) -> Floats:
-        """The hyperparameters' unnormalised log density. Beyond the last nodes it falls in a straight line."""
+        """The hyperparameters' unnormalised log density. Beyond the last nodes it falls linearly."""
         fallen = np.zeros(len(hyper))
         if self._lines:
             y = self.axes.whiten(hyper)
@@ -258,7 +258,7 @@ class Surrogate(ABC):
 
 
 class OwnFactors(Surrogate):
-    """The likelihood is ``tightness * (level + slope . x - x' H x / 2)``, which is exact for a normal response."""
+    """The likelihood is ``tightness * (level + slope . x - x' H x / 2)``: exact for a normal response."""
 
     def __init__(self, mode: HyperMode, temperature: float) -> None:
         self._exact = is_exactly_normal(mode.joint)

@@ -45,7 +45,7 @@ def quantiles(nodes: Floats, heights: Floats, z: Floats) -> tuple[Floats, Floats
 
 @dataclass(frozen=True, eq=False)
 class Tabulated:
-    """Maps the noise as `normal` does, but for the first round's. `sharpening` raises the tables' temperature."""
+    """Maps all noise but the first round's as `normal` does. `sharpening` raises the tables' temperature."""
 
     joint: Joint
     temperature: float

@@ -70,18 +70,22 @@ def select(mode: str, control: Control, target: ModelTarget) -> Selection:
     with thread_pool(control.n_threads), np.errstate(all="ignore"):
         passes = _is_close(target, quick)
     if passes:
-        reason = f'the SMC might take {need}, so this is an approximation, which passed a check; mode="smc" is exact'
+        reason = (
+            f"the SMC might take {need}, so this is an approximation, which passed a check; "
+            'mode="smc" is exact'
+        )
         return Selection(BACKENDS["laplace"], quick, reason)
     if gigabytes > _MOST_GIGABYTES:
         raise SamplerError(
             f"The SMC might take {need}, and Laplace's approximation could not be shown to be close. Pass "
-            'mode="smc" to spend that, perhaps with fewer `n_particles`, or mode="laplace" to take it unchecked.'
+            'mode="smc" to spend that, perhaps with fewer `n_particles`, or mode="laplace" to take it '
+            "unchecked."
         )
     return exact
 
 
 def _is_close(target: ModelTarget, control: LaplaceControl) -> bool:
-    """By Cauchy-Schwarz, weights of variance v move the mass of any 95% interval by at most sqrt(0.0475 v)."""
+    """By Cauchy-Schwarz, weights of variance v move any 95% interval's mass by at most sqrt(0.0475 v)."""
     found = target.approximation(control.tol, control.max_iter)
     theta, log_density = found.draw(np.random.default_rng(control.seed), _CHECKED_DRAWS)
     log_weights = np.fmax(target.log_prior(theta) + target.log_lik(theta) - log_density, -np.inf)

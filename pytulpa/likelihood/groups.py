@@ -1,7 +1,8 @@
 """The log-likelihood of each group of rows along its own effect, on a grid that follows its shape.
 
-Under a large SD, a group of binary rows has its prior's density, cut off by a cliff. A link's boundary does the
-same. No fixed rule resolves that, so the edges of each group's likelihood are found and given nodes of their own.
+Under a large SD, a group of binary rows has its prior's density, cut off by a cliff. A link's boundary does
+the same. No fixed rule resolves that, so the edges of each group's likelihood are found and given nodes of
+their own.
 """
 
 from dataclasses import dataclass

@@ -124,7 +124,8 @@ class LinearPredictor:
     def evaluate(self, coefficients: Floats, scratch: Floats | None = None, offsets: bool = True) -> Floats:
         """Give eta, (predictors, particles, rows), in the flat array `scratch` if there is one.
 
-        Where each coefficient's particles are adjacent in memory, so are each row's, which suits a sparse design.
+        Where each coefficient's particles are adjacent in memory, so are each row's, which suits a sparse
+        design.
         """
         depth, count, across = len(self.matrices), len(coefficients), self._across(coefficients)
         size = depth * count * self.n_rows
@@ -169,7 +170,7 @@ class LinearPredictor:
         return gradient.T
 
     def pull_back_curvature(self, information: Floats) -> Floats:
-        """Turn (predictors, predictors, particles, rows) into the curvature among the `blocks`, end to end."""
+        """Turn (predictors, predictors, particles, rows) into the curvature among all the `blocks`."""
         spans = spans_of(matrix.shape[1] for _, _, matrix in self.blocks)
         curvature = np.empty((information.shape[2], spans[-1].stop, spans[-1].stop))
         pairs = itertools.combinations_with_replacement(zip(spans, self.blocks, strict=True), 2)

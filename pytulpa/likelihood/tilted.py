@@ -121,7 +121,7 @@ class Tilted:
         ])  # fmt: skip
 
     def derivatives(self) -> tuple[Floats, Floats]:
-        """The tempered score at the means and the curvature, from regressing each row's score on its predictors."""
+        """The tempered score at the means and the curvature, by regressing each row's score on its eta."""
         family, rows, count = self._likelihood.family, self._likelihood.rows, len(self._eta)
         eta, aux = self._groups.flattened(self._eta[:, None, None] + self._shifts)
         scores = self._weighted(family.score(eta, rows, aux).reshape(self._shifts.shape))

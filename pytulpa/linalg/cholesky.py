@@ -33,7 +33,7 @@ def any_width(method: Callable[[C, Floats], Floats]) -> Callable[[C, Floats], Fl
 class Cholesky:
     """P = L L'. Noise z is in the solver's order, and x in the caller's. `entries` is overwritten.
 
-    A matrix that is not `positive` definite gets the factor of one that is, so `colour` is always a bijection.
+    A matrix that is not `positive` definite gets the factor of one that is, so `colour` stays a bijection.
     """
 
     def __init__(self, pattern: Pattern, entries: Floats) -> None:
@@ -156,11 +156,11 @@ class Cholesky:
         return self.colour(self.pull_back(gradient))
 
     def probe(self, noise: Floats) -> tuple[Floats, Floats]:
-        """Vectors whose outer products, less those of the second ones, sum to the covariance of this noise."""
+        """Vectors whose outer products, less those of the second ones, sum to this noise's covariance."""
         moves = self.colour(noise)
         return moves, moves[:, :0]
 
     def marginal_factor(self, count: int) -> Floats:
-        """The lower factor of the marginal precision of the last `count` dense unknowns, (count, count, batch)."""
+        """The lower factor of the last `count` dense unknowns' marginal precision, (count, count, batch)."""
         start = self.pattern.n_border - count
         return self._border[start:, start:]

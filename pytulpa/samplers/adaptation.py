@@ -36,7 +36,7 @@ def adapt(
     count: int,
     most_rounds: int,
 ) -> Adapted:
-    """Every round's draws judge every proposal, so mass that any round has seen counts against one that lacks it."""
+    """All rounds' draws judge every proposal, so mass seen in any round counts against one that lacks it."""
     proposals, sampled, shares = [start], [], []
     z, heights, log_sum = np.empty((0, len(start.shapes[0].mean))), np.empty(0), np.empty(0)
     while True:

@@ -1,4 +1,4 @@
-"""A frame in two parts: a few *held* coordinates that are dear to change, and noise that is cheap given them."""
+"""A frame in two parts: a few *held* coordinates, dear to change, and noise that is cheap given them."""
 
 from abc import abstractmethod
 from typing import Protocol

@@ -1,4 +1,4 @@
-"""A monotone map that gives each standard normal coordinate a skewness and a kurtosis, and keeps its variance.
+"""A monotone map that gives each standard normal coordinate a skewness and a kurtosis at unit variance.
 
 It is ``z + bend * r + waist * 3 z / r`` for ``r = sqrt(z^2 + 9)``, standardised. Unlike Cornish and Fisher's
 polynomial it ends in straight lines, so its tails are normal, as a latent value's are under its prior.

@@ -122,7 +122,7 @@ class GroupedTerm:
 
     @property
     def _between(self) -> Floats:
-        """Each level of a response has independent effects, so contrasts with the baseline have correlation 1/2."""
+        """A response's levels have independent effects, so contrasts with the baseline correlate by 1/2."""
         return (np.eye(len(self.predictors)) + 1) / 2
 
     def _for_predictors(self, between: Floats, within: Floats) -> Floats:

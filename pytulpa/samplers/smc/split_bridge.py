@@ -1,7 +1,7 @@
 """The SMC for a `SplitFrame`. Each recorded temperature is reached from its own reference.
 
-Where the reference is close, or can be refitted to be, its draws are an importance sample. Otherwise they cross
-a geometric bridge.
+Where the reference is close, or can be refitted to be, its draws are an importance sample. Otherwise they
+cross a geometric bridge.
 """
 
 import dataclasses
@@ -232,7 +232,7 @@ class _Bridge:
     def _evidence(
         self, crossing: Crossing, closest: SplitDensity, log_ratios: Floats, families: Ints
     ) -> Estimate:
-        """The path's estimate, unless the optimal bridge to the `closest` reference, or more paths, are needed."""
+        """The path's estimate, unless it takes more paths or the optimal bridge to `closest`."""
         path, narrow = crossing.evidence, bool(crossing.density.stretch)
         if (path.mcse < self._evidence_wanted and not narrow) or self._sharpen:
             return path

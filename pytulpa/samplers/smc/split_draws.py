@@ -11,7 +11,7 @@ from pytulpa.arrays import Floats, Ints
 from pytulpa.imports import scipy
 from pytulpa.samplers.smc.split_population import Given, Points, SplitDensity
 
-# Shares of the draws whose noise is wider, and by how much, over the root of its size. They bound the weights.
+# Shares of draws whose noise is wider, and by how much, over the root of its size. They bound the weights.
 _WIDE_SHARES, _WIDENINGS = np.array([0.92, 0.06, 0.02]), np.array([0.0, 1.5, 4.0])
 _MOST_SQUARES = 16
 

@@ -12,7 +12,7 @@ from pytulpa.samplers.smc.split_population import Given, Points, SplitDensity
 def rotate(
     rng: np.random.Generator, given: Given, points: Points, share: float, angles: Floats, n_steps: int
 ) -> tuple[Points, Bools]:
-    """Split Hamiltonian Monte Carlo (Shahbaba et al. 2014): turn the normal part exactly, and kick by the remainder."""
+    """Split HMC (Shahbaba et al. 2014): turn the normal part exactly, and kick by the remainder."""
     z, momentum = points.noise.T.copy(), rng.standard_normal(points.noise.shape[::-1])
     before = np.einsum("ip,ip->p", z, z) + np.einsum("ip,ip->p", momentum, momentum)
     for step in range(n_steps + 1):

@@ -54,7 +54,8 @@ class Points:
 class SplitDensity:
     """One tempered posterior. Rival modes share each point out between them, so none is counted twice.
 
-    The held coordinates may begin with the last of the frames' noise, so that a reference can be fitted to them.
+    The held coordinates may begin with the last of the frames' noise, so that a reference can be fitted to
+    them.
     """
 
     target: Target
