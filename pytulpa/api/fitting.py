@@ -15,10 +15,10 @@ from pytulpa.inference.tall import NeedsAllRows, TallFit, infer_if_tall
 from pytulpa.memory import within_memory
 from pytulpa.model.base import Model
 from pytulpa.model.build import build_model
-from pytulpa.model.fields.spatial.suiting import with_suited_bases
 from pytulpa.model.integrability import require_proper_posterior
 from pytulpa.model.overruling import warn_if_overruled
 from pytulpa.model.spec import ModelSpec
+from pytulpa.model.suiting import with_suited_bases
 from pytulpa.model.yielding import yield_to_data
 from pytulpa.partitioned.fitting import build_partitioned
 from pytulpa.samplers.control import Control

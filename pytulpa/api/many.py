@@ -18,8 +18,8 @@ from pytulpa.inference.base import Inference
 from pytulpa.inference.selection import read_mode
 from pytulpa.model.base import Model
 from pytulpa.model.build import build_model
-from pytulpa.model.fields.spatial.suiting import with_suited_bases
 from pytulpa.model.spec import ModelSpec
+from pytulpa.model.suiting import with_suited_bases
 from pytulpa.samplers.control import Control
 
 

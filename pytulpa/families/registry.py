@@ -21,6 +21,7 @@ from pytulpa.families.multinomial import Multinomial
 from pytulpa.families.neg_binomial_1 import NegBinomial1
 from pytulpa.families.neg_binomial_2 import NegBinomial2
 from pytulpa.families.ordbeta import OrderedBeta
+from pytulpa.families.ordbeta_dispersion import OrderedBetaDispersion
 from pytulpa.families.ordinal import Ordinal, OrdinalProbit
 from pytulpa.families.poisson import Poisson
 from pytulpa.families.single import SinglePredictor
@@ -31,7 +32,6 @@ from pytulpa.families.wrappers.censored import Censored
 from pytulpa.families.wrappers.dispersion_model import DispersionModel
 from pytulpa.families.wrappers.hurdle import Hurdle
 from pytulpa.families.wrappers.known_errors import KnownErrors, KnownErrorsAndNoise
-from pytulpa.families.wrappers.ordbeta_dispersion import OrderedBetaDispersion
 from pytulpa.families.wrappers.precision_weighted import PrecisionWeighted
 from pytulpa.families.wrappers.truncated import Truncated
 from pytulpa.families.wrappers.zero_inflated import ZeroInflated
