@@ -122,7 +122,8 @@ def rest_from(joint: Joint, theta: Floats, temperature: float, tol: float = _ROU
         gain = np.maximum(np.abs(fits.curvature) / 2, fits.gradient) + 0.05
         steps = np.clip(np.log(gain / (gain - fits.gradient)) / 2, -_LONGEST_UPDATE, _LONGEST_UPDATE)
         damping /= 1 + (steps * last < -0.5 * last**2)
-        last, going = steps * damping, []
+        last = steps * damping
+        going: list[int] = []
         for j in np.argsort(-fits.heights)[: np.isfinite(fits.heights).sum()]:
             fit = fits.take([j])
             if not any(_meets(joint, fit, other) for other in (*ends, *(fits.take([k]) for k in going))):

@@ -90,7 +90,8 @@ def in_contention(sample: Joint, modes: Sequence[Mode], temperature: float) -> l
 
 def _best_apart(points: Floats, heights: Floats, count: int) -> Floats:
     """The highest points, passing over any that lie beside a higher one."""
-    chosen, points, near = [], points[np.argsort(-heights)[: np.isfinite(heights).sum()]], None
+    chosen: list[Floats] = []
+    points, near = points[np.argsort(-heights)[: np.isfinite(heights).sum()]], None
     while len(points) and len(chosen) < count:
         chosen.append(points[0])
         distances = np.linalg.norm(points - points[0], axis=1)

@@ -391,7 +391,8 @@ class SharedFactor(Surrogate):
     def given(self, hyper: Floats, sharpening: float = 0.0) -> Conditional:
         joint, weights, diagonal = self.joint, self._weights(hyper), self._prior(hyper, entries=False)[1]
         information = np.dot(self._diagonals, weights * np.exp(self._logs @ weights))
-        scale, shift = self._scale(information, diagonal), 0.0
+        scale = self._scale(information, diagonal)
+        shift: Floats | float = 0.0
         origin = self._origin + scale * np.dot(self._scaled_means, weights)
         if sharpening:
             # At the mean, the likelihood's slope offsets the prior's.

@@ -61,6 +61,7 @@ class Cholesky:
             self._coupling = self._whitened_coupling(entries[pattern.coupling])
             for number, gram in self._grams():
                 corner[..., number] -= gram
+        self._border: Floats
         self._border, positive = stacks.cholesky(corner) if b else (corner, True)
         self.positive &= positive
 

@@ -36,10 +36,8 @@ def cholesky(matrices: Floats) -> tuple[Floats, Bools]:
         positive &= column[0] > 0
         column[0] = np.sqrt(np.maximum(np.abs(column[0]), floor))
         column[1:] /= column[0]
-    if (
-        matrices.ndim == 3
-    ):  # the same repair for any size of batch, so that a factor depends on its matrix alone
-        for number in np.flatnonzero(~positive):
+    if matrices.ndim == 3:  # the same repair for any batch, so that a factor depends on its matrix alone
+        for number in np.flatnonzero(~positive).tolist():
             matrices[:, :, number] = _reflected(original[:, :, number])
     return matrices, positive
 

@@ -180,9 +180,8 @@ class RegressionTarget(ModelTarget):
     def log_jacobian(self, theta: Floats) -> Floats:
         terms = self.random.by_term(theta[:, self.joint.own.stop :])
         of_terms = sum(term.log_jacobian(u) for term, u in terms)
-        return (
-            of_terms - self.joint.basis.log_det - self.joint.latent.log_slack(theta[:, self.joint.effects].T)
-        )
+        slack = self.joint.latent.log_slack(theta[:, self.joint.effects].T)
+        return np.asarray(of_terms - self.joint.basis.log_det - slack)
 
     def _shift(self, beta: Floats) -> Floats | float:
         return 0.0 if self.centre is None else (beta @ self.centre)[:, None]

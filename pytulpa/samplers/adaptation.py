@@ -37,7 +37,7 @@ def adapt(
     most_rounds: int,
 ) -> Adapted:
     """All rounds' draws judge every proposal, so mass seen in any round counts against one that lacks it."""
-    proposals, sampled, shares = [start], [], []
+    proposals, sampled, shares = [start], [], list[float]()
     z, heights, log_sum = np.empty((0, len(start.shapes[0].mean))), np.empty(0), np.empty(0)
     while True:
         sampled.append(_with_scouts(proposals[-1]))

@@ -120,8 +120,8 @@ class _Moves:
         precision = np.empty(pull.shape[1:])
         for part in slices(len(draws), max(_CELLS // len(prior.structure.value), 1)):
             coefficients = term.field.precision(values[part])[0]
-            for k, own in enumerate(np.hsplit(effects[part], len(pull))):
-                pull[k, part] = self._along(prior.times(coefficients, own.T)).T
+            for k, block in enumerate(np.hsplit(effects[part], len(pull))):
+                pull[k, part] = self._along(prior.times(coefficients, block.T)).T
             curvature = prior.diagonal(coefficients)[self.nodes]
             for j in rough:
                 bent = prior.times(coefficients, self.unseen[:, [j]].repeat(coefficients.shape[1], axis=1))
