@@ -65,16 +65,17 @@ formulas = {
 fits = {name: tulpa(formula, sleep, control=control) for name, formula in formulas.items()}
 print(compare_models(fits, criterion="evidence"))
 print()
-print(compare_models(fits, criterion="wbic"))
+for name, fit in fits.items():
+    print(f"{name:>10}: WBIC {fit.wbic().wbic:.1f}, minus the log evidence {-fit.log_evidence:.1f}")
 
 # %% [markdown]
 # The intercepts are worth about 50 nats and the slopes nearly 20 more, far beyond what any reasonable prior
 # could undo. The correlation adds nothing: the data leave it anywhere in a wide range around zero.
 #
-# WBIC gives the same order. It approximates minus the log evidence, and does so well without groups, but is
-# 30 nats or more too high with them: it needs many rows for each parameter, and each person has ten. Where
-# groups are small, trust the evidence. Had the two disagreed by much, `compare_models` would have refused
-# to rank by WBIC.
+# WBIC approximates minus the log evidence, and does so well without groups. With them it is 30 nats or more
+# too high, and by a different amount in each model: it needs many rows for each parameter, and each person
+# has ten. Where groups are small, trust the evidence. `compare_models` refuses to rank such models by WBIC
+# when the evidence contradicts it.
 
 # %%
 print(fits["correlated"].VarCorr())

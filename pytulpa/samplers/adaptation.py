@@ -12,7 +12,7 @@ from pytulpa.samplers.mixture import Mixture, fit_mixture
 from pytulpa.samplers.shape import Shape
 from pytulpa.samplers.weights import largest_fraction, normalise
 
-_GOOD_SHARE, _FAIR_SHARE = 0.65, 0.25
+_FAIR_SHARE = 0.25
 _DEFENCE, _SCOUTS = 0.08, 0.3  # the shares of the first proposal in a fit, and of wide draws in each round
 
 
@@ -35,6 +35,7 @@ def adapt(
     log_density: Callable[[Floats], Floats],
     count: int,
     most_rounds: int,
+    good_share: float = 0.65,
 ) -> Adapted:
     """All rounds' draws judge every proposal, so mass seen in any round counts against one that lacks it."""
     proposals, sampled, shares = [start], [], list[float]()
@@ -54,7 +55,7 @@ def adapt(
         before, shares = max(shares[:-1], default=0.0), [1 / float(weights @ ratio) for ratio in ratios]
         best = int(np.argmax(shares))
         stalled = len(shares) > 2 and _FAIR_SHARE < shares[best] < 1.15 * before
-        if shares[best] > _GOOD_SHARE or stalled or len(sampled) == most_rounds:
+        if shares[best] > good_share or stalled or len(sampled) == most_rounds:
             return Adapted(proposals[best], shares[best], log_mass)
         weights = normalise(largest_fraction(log_weights, 0.15) * log_weights)[0]
         fitted = fit_mixture(rng, z[weights > 0], weights[weights > 0], several=True)

@@ -40,7 +40,7 @@ _SILENT, _QUIET, _NOISY = 0.01, 0.7, 2.5  # variances of the log weights from th
 _ADAPTING_SECONDS, _ADAPTING_ROUNDS = 1.5, (3, 10)
 _SECONDS = 0.03  # worth spending, for each 1,000 particles, on precision beyond what is vouched for
 _EVIDENCE_WANTED = 0.08  # nats, with 1,000 particles
-_WBIC_WANTED, _WBIC_SECONDS = 0.3, 1.5  # an error, and what may be spent on it
+_WBIC_WANTED, _WBIC_SECONDS = 0.2, 1.5  # an error, and what may be spent on it
 _MOST_TIES = 0.03  # of the draws. They upset Pareto smoothing
 _MOST_STORED = 3e7  # coordinates of pooled points
 _MOST_CROSSINGS = 8
@@ -127,7 +127,7 @@ class _Bridge:
         for attempt in range(attempts):
             count = min(200 + 50 * density.n_held, 1000) * (1 + (attempt > 1))
             rounds = int(np.clip(_ADAPTING_SECONDS / (count * density.cost), *_ADAPTING_ROUNDS))
-            draws = self._draw(density := density.adapted(self._rng, count, rounds))
+            draws = self._draw(density := density.adapted(self._rng, count, rounds, 0.9 if attempt else 0.65))
             if record := self._by_importance(draws, _USABLE):
                 return record
             if attempts == 2 and not density.exact and effective_share(draws.log_weights) < 1.5 * _USABLE:

@@ -48,7 +48,8 @@ class Draws:
         first, second = np.triu_indices(count if count < 7 else 0, 1)
         for number, reference in enumerate(self.density.references):
             u, core = reference.core(points.held, reference.log_density(points.held))
-            core *= (points.mode == number) / self.density.shares[number]
+            # With nothing held it is one but for rounding, which is no control.
+            core = (core if count else 1.0) * (points.mode == number) / self.density.shares[number]
             ranks = scipy.special.erf(u / math.sqrt(2))
             shapes = legvander(ranks, 8 if count < 3 else 4 if count < 7 else 2)[..., 1:]
             own = [u**2 - 1, shapes.reshape(len(u), -1 if count else 0), ranks[:, first] * ranks[:, second]]

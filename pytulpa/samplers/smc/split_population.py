@@ -101,7 +101,9 @@ class SplitDensity:
         references = (Mixture(tuple(map(padded, each.shapes)), each.weights) for each in self.references)
         return dataclasses.replace(self, references=tuple(references)) if more else self
 
-    def adapted(self, rng: np.random.Generator, count: int, most_rounds: int) -> "SplitDensity":
+    def adapted(
+        self, rng: np.random.Generator, count: int, most_rounds: int, good_share: float
+    ) -> "SplitDensity":
         """Refit each reference to the posterior. The noise makes its density a random but unbiased one."""
 
         def log_density(mode: int, held: Floats) -> Floats:
@@ -115,7 +117,7 @@ class SplitDensity:
             return heights + self.log_held(modes, held)
 
         fits = [
-            adapt(rng, reference, functools.partial(log_density, mode), count, most_rounds)
+            adapt(rng, reference, functools.partial(log_density, mode), count, most_rounds, good_share)
             for mode, reference in enumerate(self.references)
         ]
         if not any(fit.share for fit in fits):

@@ -180,7 +180,10 @@ def test_a_large_crossed_model():
 @pytest.mark.parametrize("mode", ["smc", "laplace"])
 def test_no_fixed_effects(mode):
     data = grouped(6, 5, 1)
-    fit, g = tulpa("y ~ 0 + (1 | g)", data, mode=mode, phi=0.5, sigma_re=2), data["g"].to_numpy()
+    fit, g = (
+        tulpa("y ~ 0 + (1 | g)", data, mode=mode, phi=0.5, sigma_re=2, control={"seed": 1}),
+        data["g"].to_numpy(),
+    )
     exact = stats.multivariate_normal.logpdf(data["y"], cov=0.5 * np.eye(30) + 4 * (g == g[:, None]))
     assert fit.log_evidence == pytest.approx(exact, abs=1e-3)
 
