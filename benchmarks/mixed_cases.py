@@ -128,18 +128,6 @@ def ordinal_levels(levels, rows=5000):
     return Case(f"{levels} ordinal levels", data, {"formula": "y ~ x + z", "family": "ordinal"})
 
 
-def binary_pairs(pairs, intercept=-6.0, sd=5.0):
-    """Rare events in matched pairs, where Laplace's approximation is at its worst."""
-
-    def data():
-        rng = np.random.default_rng(0)
-        g, x = np.divmod(np.arange(2 * pairs), 2)
-        eta = intercept + x + rng.normal(0, sd, pairs)[g]
-        return pd.DataFrame({"y": _response(rng, "binomial", eta), "x": x, "g": g})
-
-    return Case(f"{pairs:,} binary pairs", data, {"formula": "y ~ x + (1 | g)", "family": "binomial"})
-
-
 # Each design of the sweep: its family, its rows for each level of g, and a second factor if it has one.
 SWEEP = {
     "binary": ("binomial", 5, None),

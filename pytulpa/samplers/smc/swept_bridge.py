@@ -190,11 +190,7 @@ def run_swept(
         climbed = 1 / (1 - math.log(stage.temperature / stop))
         progress.update((len(records) + climbed) / len(stops), f"temperature {stage.temperature:.3g}")
         if control.verbose:
-            print(
-                f"stage {len(stages)}: temperature {stage.temperature:.4g}, ESS {stage.ess:.0f}, "
-                f"{stage.moves} moves ({stage.kernel}), acceptance {stage.acceptance:.2f}",
-                file=sys.stderr,
-            )
+            print(stage.in_words(len(stages)), file=sys.stderr)
 
     wanted = request if target.has_prior_density else Request(request.n_draws)
     for stop in stops:
