@@ -4,10 +4,11 @@ import numpy as np
 import scipy
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.families.base import Phi, Predictor, Rows, per_rows
+from pytulpa.families.base import Phi, Predictor
 from pytulpa.families.gamma_sums import log_gamma, log_gamma_sum
 from pytulpa.families.incomplete import log_incomplete_beta
 from pytulpa.families.links import PROBABILITY_LINKS
+from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.scales import average, probability_predictor
 from pytulpa.families.single import SinglePredictor
 from pytulpa.families.special import (

@@ -4,9 +4,10 @@ import numpy as np
 import scipy
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.families.base import Phi, Rows, per_rows
+from pytulpa.families.base import Phi
 from pytulpa.families.beta import draw_beta, shapes
 from pytulpa.families.gamma_sums import RisingSum, quick_log_rising
+from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.special import (
     SMALL,
     binomial_log_density,

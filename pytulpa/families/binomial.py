@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from pytulpa.arrays import Floats, Ints
-from pytulpa.families.base import Rows, per_rows
 from pytulpa.families.incomplete import log_incomplete_beta
 from pytulpa.families.links import PROBABILITY_LINKS
+from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.special import binomial_log_density
 from pytulpa.families.sums import log_sum, softplus_sum, weighted_y
 from pytulpa.families.trials import Trials, draw_binomial, failures_of, log_choose_sum, trials_of

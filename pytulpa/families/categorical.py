@@ -8,7 +8,7 @@ import numpy as np
 
 from pytulpa.arrays import Floats, Ints
 from pytulpa.errors import InputError, listing
-from pytulpa.families.base import Family, Rows, per_rows
+from pytulpa.families.base import Family
 from pytulpa.families.reading import (
     level_codes,
     number_label,
@@ -17,6 +17,7 @@ from pytulpa.families.reading import (
     single_column,
     weights_of,
 )
+from pytulpa.families.rows import Rows, per_rows
 from pytulpa.formula.design import Design
 
 MOST_LEVELS = 200

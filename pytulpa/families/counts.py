@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.families.base import Rows, per_rows
 from pytulpa.families.reading import is_count
+from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.single import PositiveMean, SinglePredictor
 from pytulpa.families.sums import distinct_y
 

@@ -5,9 +5,10 @@ import scipy
 
 from pytulpa.arrays import Floats
 from pytulpa.families.amounts import Amounts
-from pytulpa.families.base import Phi, Rows
+from pytulpa.families.base import Phi
 from pytulpa.families.gamma_sums import log_gamma
 from pytulpa.families.incomplete import log_incomplete_gamma
+from pytulpa.families.rows import Rows
 from pytulpa.families.special import (
     LOG_2PI,
     SMALL,

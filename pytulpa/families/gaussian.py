@@ -5,8 +5,9 @@ from typing import ClassVar
 import numpy as np
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.families.base import Phi, Predictor, Rows
+from pytulpa.families.base import Phi, Predictor
 from pytulpa.families.location_scale import LocationScale
+from pytulpa.families.rows import Rows
 from pytulpa.families.scales import identity_predictor, positive_predictor, spread
 from pytulpa.families.special import LOG_2PI
 from pytulpa.families.standard import Normal, Standard

@@ -5,8 +5,9 @@ import scipy
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.families.amounts import Amounts
-from pytulpa.families.base import Phi, Rows
+from pytulpa.families.base import Phi
 from pytulpa.families.normal import mills_ratio
+from pytulpa.families.rows import Rows
 from pytulpa.families.scales import average
 from pytulpa.families.special import LOG_2PI, log1mexp
 from pytulpa.families.sums import log_y, log_y_sum, total_weight

@@ -7,8 +7,9 @@ import numpy as np
 
 from pytulpa.arrays import Floats
 from pytulpa.families.amounts import Amounts
-from pytulpa.families.base import Phi, Rows
+from pytulpa.families.base import Phi
 from pytulpa.families.location_scale import LocationScale
+from pytulpa.families.rows import Rows
 from pytulpa.families.standard import Logistic, OfLogTime, SmallestExtreme
 from pytulpa.families.sums import log_y, log_y_sum, total_weight
 

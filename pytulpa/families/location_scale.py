@@ -6,7 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from pytulpa.arrays import Floats
-from pytulpa.families.base import PHI, Rows
+from pytulpa.families.base import PHI
+from pytulpa.families.rows import Rows
 from pytulpa.families.single import SinglePredictor
 from pytulpa.families.standard import Standard
 

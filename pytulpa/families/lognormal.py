@@ -4,8 +4,8 @@ import numpy as np
 
 from pytulpa.arrays import Floats
 from pytulpa.families.amounts import AboveZero
-from pytulpa.families.base import Rows
 from pytulpa.families.gaussian import Gaussian
+from pytulpa.families.rows import Rows
 from pytulpa.families.sums import log_y, log_y_sum
 
 

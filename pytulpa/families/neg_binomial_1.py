@@ -4,10 +4,11 @@ import numpy as np
 import scipy
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.families.base import Phi, Rows, per_rows
+from pytulpa.families.base import Phi
 from pytulpa.families.counts import Counts, draw_poisson, log_factorial_sum
 from pytulpa.families.gamma_sums import RisingSum, quick_log_rising
 from pytulpa.families.neg_binomial_2 import negative_binomial_log_density, negative_binomial_log_tail
+from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.special import SMALL, digamma_difference, scaled_trigamma_difference
 from pytulpa.families.sums import weighted_y
 

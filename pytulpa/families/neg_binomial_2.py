@@ -6,10 +6,11 @@ import numpy as np
 import scipy
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.families.base import Phi, Rows, per_rows
+from pytulpa.families.base import Phi
 from pytulpa.families.counts import Counts, draw_poisson, log_factorial_sum
 from pytulpa.families.gamma_sums import quick_log_rising
 from pytulpa.families.incomplete import log_incomplete_beta
+from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.special import (
     SMALL,
     binomial_log_density,

@@ -10,10 +10,11 @@ import numpy as np
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError
-from pytulpa.families.base import Auxiliary, Family, Phi, Predictor, Rows, per_rows
+from pytulpa.families.base import Auxiliary, Family, Phi, Predictor
 from pytulpa.families.beta import Beta
 from pytulpa.families.cutpoints import Cutpoints
 from pytulpa.families.reading import filled, numeric_response, require, response_of, weights_of
+from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.scales import spread
 from pytulpa.families.special import expit, log1mexp, softplus
 from pytulpa.families.sums import softplus_sum, total_weight

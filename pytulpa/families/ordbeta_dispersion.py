@@ -3,8 +3,8 @@
 import numpy as np
 
 from pytulpa.arrays import Floats
-from pytulpa.families.base import Rows
 from pytulpa.families.ordbeta import OrderedBeta
+from pytulpa.families.rows import Rows
 from pytulpa.families.wrappers.dispersion_model import DispersionModel
 
 

@@ -13,13 +13,14 @@ import scipy
 
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.errors import InputError, listing
-from pytulpa.families.base import Auxiliary, Predictor, Rows, per_rows
+from pytulpa.families.base import Auxiliary, Predictor
 from pytulpa.families.categorical import Categorical, codes_of
 from pytulpa.families.cutpoints import Cutpoints
 from pytulpa.families.dispersion import refuse_phi
 from pytulpa.families.links import PROBABILITY_LINKS
 from pytulpa.families.normal import mills_ratio, normal_hazard
 from pytulpa.families.reading import response_of
+from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.special import expit, log_any, softplus
 from pytulpa.families.sums import log_sum
 from pytulpa.formula.design import Design

@@ -6,9 +6,9 @@ import numpy as np
 import scipy
 
 from pytulpa.arrays import Floats
-from pytulpa.families.base import Rows
 from pytulpa.families.counts import Counts, draw_poisson, log_factorial_sum
 from pytulpa.families.incomplete import log_incomplete_gamma
+from pytulpa.families.rows import Rows
 from pytulpa.families.special import SMALL, poisson_log_density
 from pytulpa.families.sums import weighted_y
 

@@ -14,10 +14,11 @@ import numpy as np
 
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.errors import InputError, check_between
-from pytulpa.families.base import Auxiliary, Family, Phi, Predictor, Rows, per_rows
+from pytulpa.families.base import Auxiliary, Family, Phi, Predictor
 from pytulpa.families.dispersion import Estimated, Held, check_phi_prior, is_noise_prior, refuse_phi
 from pytulpa.families.links import POWERS
 from pytulpa.families.reading import filled, numeric_response, require, response_of, weights_of
+from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.scales import average, positive_predictor, spread
 from pytulpa.formula.design import Design
 from pytulpa.priors import prior_half_cauchy

@@ -8,8 +8,9 @@ import numpy as np
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import check_between
-from pytulpa.families.base import Phi, Predictor, Rows
+from pytulpa.families.base import Phi, Predictor
 from pytulpa.families.location_scale import LocationScale
+from pytulpa.families.rows import Rows
 from pytulpa.families.scales import identity_predictor, spread
 from pytulpa.families.single import LARGE
 from pytulpa.families.standard import Student

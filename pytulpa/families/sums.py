@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pytulpa.arrays import Floats
-from pytulpa.families.base import Rows, per_rows
+from pytulpa.families.rows import Rows, per_rows
 
 EXP_LIMIT = 700.0  # exp() of anything nearer to zero is a normal double
 BLOCK = 1 << 16

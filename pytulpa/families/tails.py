@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytulpa.arrays import Floats
-from pytulpa.families.base import Family, Rows
+from pytulpa.families.base import Family
 from pytulpa.families.location_scale import LocationScale
 from pytulpa.families.numerical import as_one_particle
+from pytulpa.families.rows import Rows
 from pytulpa.families.special import log1mexp
 from pytulpa.imports import scipy
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError, listing
-from pytulpa.families.base import Predictor, Rows, per_rows
+from pytulpa.families.base import Predictor
 from pytulpa.families.counts import Inflatable
 from pytulpa.families.links import PROBABILITY_LINKS
 from pytulpa.families.reading import filled, is_count, level_codes, require, response_of, weights_of
+from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.scales import probability_predictor
 from pytulpa.families.special import log_choose
 from pytulpa.formula.design import Design

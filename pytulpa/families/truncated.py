@@ -5,11 +5,11 @@ from abc import abstractmethod
 import numpy as np
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.families.base import Rows
 from pytulpa.families.counts import Counts, draw_poisson
 from pytulpa.families.neg_binomial_2 import NegBinomial2
 from pytulpa.families.poisson import Poisson
 from pytulpa.families.reading import require, response_of
+from pytulpa.families.rows import Rows
 from pytulpa.families.special import expit, log1mexp, log_any, over_expm1, softplus
 from pytulpa.families.sums import log_sum
 from pytulpa.formula.design import Design

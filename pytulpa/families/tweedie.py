@@ -14,10 +14,11 @@ import scipy
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError, check_between
-from pytulpa.families.base import Phi, Rows, per_rows
+from pytulpa.families.base import Phi
 from pytulpa.families.counts import draw_poisson
 from pytulpa.families.incomplete import log_incomplete_gamma
 from pytulpa.families.panels import Panels
+from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.scales import average
 from pytulpa.families.single import LARGE, PositiveMean
 from pytulpa.families.special import LOG_2PI, exp_remainder, poisson_log_density

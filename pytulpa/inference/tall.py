@@ -21,7 +21,7 @@ from pytulpa.approximation.starts import feasible_start, in_contention, subset_s
 from pytulpa.arrays import Floats
 from pytulpa.criteria import wbic_temperature
 from pytulpa.errors import InputError, SamplerError
-from pytulpa.families.base import Rows
+from pytulpa.families.rows import Rows
 from pytulpa.inference.remainder import RemainderError, with_remainder_errors
 from pytulpa.inference.smc import SmcInference, infer_by_smc
 from pytulpa.likelihood.predictor import LinearPredictor

@@ -3,7 +3,8 @@
 import numpy as np
 
 from pytulpa.arrays import Floats
-from pytulpa.families.base import Family, Rows
+from pytulpa.families.base import Family
+from pytulpa.families.rows import Rows
 from pytulpa.likelihood.predictor import Dense, Effect, LinearPredictor, spans_of
 from pytulpa.linalg.geometry import triangular_root
 

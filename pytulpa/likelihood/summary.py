@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pytulpa.arrays import Floats, Ints
-from pytulpa.families.base import Rows
+from pytulpa.families.rows import Rows
 from pytulpa.likelihood.predictor import LinearPredictor
 from pytulpa.likelihood.taylor import Expansion, Taylor
 from pytulpa.threads import SHORT_CALLS, map_blocks, slices

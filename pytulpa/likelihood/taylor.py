@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.families.base import Family, Rows
+from pytulpa.families.base import Family
+from pytulpa.families.rows import Rows
 from pytulpa.imports import scipy
 from pytulpa.likelihood.predictor import LinearPredictor, spans_of
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from pytulpa.arrays import Floats
-from pytulpa.families.base import Family, Rows
+from pytulpa.families.base import Family
+from pytulpa.families.rows import Rows
 from pytulpa.likelihood.predictor import LinearPredictor
 from pytulpa.threads import BLOCK_SIZE, LONG_CALLS, SHORT_CALLS, map_blocks, slices
 

@@ -11,8 +11,9 @@ import pandas as pd
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.errors import InputError, listing, warn
 from pytulpa.families import resolve_family
-from pytulpa.families.base import Auxiliary, Family, Predictor, Rows
+from pytulpa.families.base import Auxiliary, Family, Predictor
 from pytulpa.families.dispersion import Estimated, Held
+from pytulpa.families.rows import Rows
 from pytulpa.families.scales import average
 from pytulpa.formula import Recipe, build_design
 from pytulpa.formula.design import Columns, Design

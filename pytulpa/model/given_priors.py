@@ -10,7 +10,8 @@ import numpy as np
 
 from pytulpa.arrays import Floats, Ints
 from pytulpa.errors import InputError, listing, suggestion
-from pytulpa.families.base import Auxiliary, Family, Predictor, Rows
+from pytulpa.families.base import Auxiliary, Family, Predictor
+from pytulpa.families.rows import Rows
 from pytulpa.formula.design import Columns
 from pytulpa.formula.layout import Layout, Part
 from pytulpa.imports import scipy

@@ -8,7 +8,7 @@ import numpy as np
 
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.errors import InputError, listing
-from pytulpa.families.base import Rows
+from pytulpa.families.rows import Rows
 from pytulpa.likelihood.predictor import LinearPredictor
 from pytulpa.linalg.geometry import Geometry
 from pytulpa.model.base import Model

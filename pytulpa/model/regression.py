@@ -14,8 +14,9 @@ from pytulpa.arrays import Floats, Ints
 from pytulpa.criteria import LogLik, tulpa_loglik
 from pytulpa.criteria.outline import FEWEST_ROWS, Outlined
 from pytulpa.errors import InputError, listing
-from pytulpa.families.base import Auxiliary, Family, Rows
+from pytulpa.families.base import Auxiliary, Family
 from pytulpa.families.dispersion import Estimated, Held
+from pytulpa.families.rows import Rows
 from pytulpa.formula import Recipe
 from pytulpa.formula.design import Design
 from pytulpa.formula.evaluate import Evaluator

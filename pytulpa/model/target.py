@@ -15,7 +15,8 @@ from pytulpa.approximation.latent_prior import LatentPrior
 from pytulpa.arrays import Floats, qr_root
 from pytulpa.errors import InputError
 from pytulpa.families import resolve_family
-from pytulpa.families.base import Auxiliary, Family, Rows
+from pytulpa.families.base import Auxiliary, Family
+from pytulpa.families.rows import Rows
 from pytulpa.likelihood.compress import least_squares_rows, merged_rows
 from pytulpa.likelihood.gathered import gathered_if_faster
 from pytulpa.likelihood.predictor import LinearPredictor

@@ -8,7 +8,8 @@ import numpy as np
 
 from pytulpa.arrays import Floats
 from pytulpa.errors import InputError, check_choice
-from pytulpa.families.base import Family, Rows
+from pytulpa.families.base import Family
+from pytulpa.families.rows import Rows
 from pytulpa.formula.design import Design
 
 TYPES = ("frequency", "precision", "sampling")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pytulpa.arrays import Floats
-from pytulpa.families.base import Rows
+from pytulpa.families.rows import Rows
 
 _MOST_ITERATIONS, _TOLERANCE = 2000, 1e-6  # far below a pixel
 

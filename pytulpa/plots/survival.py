@@ -7,7 +7,7 @@ import pandas as pd
 
 from pytulpa.arrays import Floats, Ints
 from pytulpa.errors import InputError, check_choice
-from pytulpa.families.base import Rows
+from pytulpa.families.rows import Rows
 from pytulpa.fit_data import FitData, posterior_of, regression_of, thinned
 from pytulpa.formula.reading import read_column
 from pytulpa.formula.values import as_factor

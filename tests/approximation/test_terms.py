@@ -10,8 +10,9 @@ from pytulpa import SmcControl
 from pytulpa.approximation import conditional, surrogate
 from pytulpa.approximation.latent_prior import LatentPrior, Structure
 from pytulpa.families import resolve_family
-from pytulpa.families.base import Predictor, Rows
+from pytulpa.families.base import Predictor
 from pytulpa.families.dispersion import Held
+from pytulpa.families.rows import Rows
 from pytulpa.likelihood.predictor import Dense, Effect, LinearPredictor
 from pytulpa.model.block import Block
 from pytulpa.model.target import RegressionTarget, build_joint

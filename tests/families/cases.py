@@ -7,8 +7,9 @@ import pandas as pd
 from scipy import special, stats
 
 from pytulpa.families import resolve_family
-from pytulpa.families.base import Family, Rows
+from pytulpa.families.base import Family
 from pytulpa.families.registry import FAMILIES
+from pytulpa.families.rows import Rows
 from pytulpa.formula.design import Columns, Design, Response
 
 LEVELS = ("a", "b", "c", "d")

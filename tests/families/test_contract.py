@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from pytulpa.families import resolve_family
-from pytulpa.families.base import Rows
+from pytulpa.families.rows import Rows
 from tests.families.cases import (
     INCOMPLETE,
     NAMES,

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from pytulpa.families import resolve_family
-from pytulpa.families.base import Rows
+from pytulpa.families.rows import Rows
 from tests.families.cases import NAMES, Case, CompoundPoisson, draw, named
 
 HUGE = [1e12, 1e17, 1e20]

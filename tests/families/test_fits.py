@@ -8,8 +8,8 @@ from scipy import optimize, special, stats
 
 from pytulpa import tulpa
 from pytulpa.families import resolve_family
-from pytulpa.families.base import Rows
 from pytulpa.families.registry import FAMILIES
+from pytulpa.families.rows import Rows
 from pytulpa.priors import prior_gamma
 from tests.data import read, reference
 from tests.families.cases import LEVELS, design, draw, named, oracle_log_density

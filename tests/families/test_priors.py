@@ -10,7 +10,7 @@ from scipy import stats
 from pytulpa import priors
 from pytulpa.errors import InputError, InputTypeError
 from pytulpa.families import resolve_family
-from pytulpa.families.base import Rows
+from pytulpa.families.rows import Rows
 from tests.families.cases import draw, named
 
 Y = np.array([0.5, 1.0, 2.0, 4.5])

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pytulpa.families import resolve_family
-from pytulpa.families.base import Rows
+from pytulpa.families.rows import Rows
 from pytulpa.likelihood.compress import merged_rows
 from pytulpa.likelihood.predictor import LinearPredictor
 

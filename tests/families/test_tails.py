@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
-from pytulpa.families.base import Rows
+from pytulpa.families.rows import Rows
 from tests.families.cases import Case, CompoundPoisson, named, oracle
 
 # The family, eta, phi, a point whose upper tail is under exp(-800), and one whose lower tail is.

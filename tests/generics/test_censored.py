@@ -10,7 +10,7 @@ from scipy import optimize, stats
 
 import pytulpa as pt
 from pytulpa.errors import InputError, TulpaWarning
-from pytulpa.families.base import Rows
+from pytulpa.families.rows import Rows
 from pytulpa.plots.kaplan_meier import kaplan_meier
 from tests.data import read, reference
 

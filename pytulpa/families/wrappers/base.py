@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Generic, Self, TypeVar
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.families.base import Auxiliary, Family, Phi, Predictor, Rows
+from pytulpa.families.base import Auxiliary, Family, Phi, Predictor
+from pytulpa.families.rows import Rows
 from pytulpa.formula.design import Design
 from pytulpa.priors.base import Prior
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError
-from pytulpa.families.base import Family, Rows, per_rows
+from pytulpa.families.base import Family
 from pytulpa.families.lifetimes import Lifetime
 from pytulpa.families.reading import require, response_of
+from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.tails import Within
 from pytulpa.families.wrappers.intervals import Intervals, within_support
 from pytulpa.families.wrappers.parts import Assembled, Axes, Part, density_derivative, zeros_for

@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.families.base import Predictor, Rows
+from pytulpa.families.base import Predictor
+from pytulpa.families.rows import Rows
 from pytulpa.families.wrappers.varying_phi import VaryingPhi
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.families.base import Predictor, Rows, per_rows
+from pytulpa.families.base import Predictor
+from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.special import expit, softplus
 from pytulpa.families.sums import total_weight
 from pytulpa.families.wrappers.base import Inner, Wrapper

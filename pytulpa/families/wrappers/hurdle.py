@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.families.base import Auxiliary, Family, Predictor, Rows
+from pytulpa.families.base import Auxiliary, Family, Predictor
 from pytulpa.families.reading import response_of
+from pytulpa.families.rows import Rows
 from pytulpa.families.special import expit, log1mexp, softplus
 from pytulpa.families.sums import softplus_sum
 from pytulpa.families.wrappers.extra_zeros import ExtraZeros, zero_predictor, zeros_and_rest

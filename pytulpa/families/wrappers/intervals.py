@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.families.base import Family, Rows
+from pytulpa.families.base import Family
+from pytulpa.families.rows import Rows
 from pytulpa.families.special import log1mexp
 from pytulpa.families.wrappers.parts import Axes, Part, density_derivative
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError
-from pytulpa.families.base import Auxiliary, Predictor, Rows
+from pytulpa.families.base import Auxiliary, Predictor
 from pytulpa.families.dispersion import Held
 from pytulpa.families.reading import response_of
+from pytulpa.families.rows import Rows
 from pytulpa.families.scales import average, identity_predictor, spread
 from pytulpa.families.special import LOG_2PI
 from pytulpa.families.sums import log_sum

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytulpa.arrays import Bools, Floats, Ints
-from pytulpa.families.base import PHI, Family, Rows
+from pytulpa.families.base import PHI, Family
+from pytulpa.families.rows import Rows
 from pytulpa.families.wrappers.base import Inner, Wrapper
 
 Axes = tuple[int, ...]  # what a derivative is in: all the predictors, `PHI`, or both

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pytulpa.arrays import Floats
-from pytulpa.families.base import Rows, per_rows, split_size
+from pytulpa.families.rows import Rows, per_rows, split_size
 from pytulpa.families.wrappers.varying_phi import VaryingPhi
 from pytulpa.formula.design import Design
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError
-from pytulpa.families.base import Family, Rows, per_rows, split_size
+from pytulpa.families.base import Family
 from pytulpa.families.reading import require, response_of
+from pytulpa.families.rows import Rows, per_rows, split_size
 from pytulpa.families.tails import Within
 from pytulpa.families.wrappers.censored import Censored, bounds_in_words
 from pytulpa.families.wrappers.intervals import Intervals, within_support

@@ -5,7 +5,8 @@ from abc import abstractmethod
 import numpy as np
 
 from pytulpa.arrays import Floats
-from pytulpa.families.base import Family, Rows
+from pytulpa.families.base import Family
+from pytulpa.families.rows import Rows
 from pytulpa.families.wrappers.base import Wrapper
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from pytulpa.arrays import Bools, Floats
-from pytulpa.families.base import Predictor, Rows
+from pytulpa.families.base import Predictor
 from pytulpa.families.counts import Inflatable
+from pytulpa.families.rows import Rows
 from pytulpa.families.special import expit, softplus
 from pytulpa.families.sums import softplus_sum
 from pytulpa.families.wrappers.extra_zeros import ExtraZeros, zero_predictor, zeros_and_rest

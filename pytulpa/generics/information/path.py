@@ -17,7 +17,7 @@ from pytulpa.criteria.inputs import as_vector, numeric_array
 from pytulpa.dispatch import generic, no_method
 from pytulpa.errors import InputError
 from pytulpa.executors import Outcomes, check_executor, failure_lines, run_jobs
-from pytulpa.families.base import Rows
+from pytulpa.families.rows import Rows
 from pytulpa.fit_data import FitData, regression_of
 from pytulpa.generics.information.estimate import (
     Flattened,

@@ -9,7 +9,7 @@ import pandas as pd
 from pytulpa.arrays import Floats
 from pytulpa.dispatch import generic, no_method
 from pytulpa.errors import InputError, check_count, check_flag
-from pytulpa.families.base import split_size
+from pytulpa.families.rows import split_size
 from pytulpa.fit_data import FitData, posterior_of, regression_of, thinned
 from pytulpa.generics.prediction.cases import Cases, check_cells
 from pytulpa.generics.prediction.re_form import wanted_groups

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pytulpa.arrays import Floats
 from pytulpa.errors import InputError
-from pytulpa.families.base import joined_size
+from pytulpa.families.rows import joined_size
 from pytulpa.families.wrappers.intervals import within_support
 from pytulpa.formula.additions import row_numbers
 from pytulpa.formula.evaluate import Evaluator

@@ -10,7 +10,8 @@ import numpy as np
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.criteria import LogLik
 from pytulpa.criteria.quadrature import Quadrature
-from pytulpa.families.base import Family, Rows
+from pytulpa.families.base import Family
+from pytulpa.families.rows import Rows
 from pytulpa.formula.design import Design
 from pytulpa.generics.unseen.coefficients import OwnCoefficients
 from pytulpa.generics.unseen.effects import OwnEffects, factors
