@@ -20,6 +20,9 @@ class InTime(Field):
     def size(self) -> int:
         return len(self.times.nodes)
 
+    def describe(self) -> str:
+        return f"{super().describe()}, {self.times.describe_step()}"
+
     def node_names(self) -> list[str]:
         return self.times.names()
 

@@ -58,6 +58,12 @@ class Times:
         nodes = nodes[np.diff(nodes, prepend=-np.inf) > resolution]
         return dataclasses.replace(times, origin=ticks[0], step=step, nodes=nodes, regular=bool(count))
 
+    def describe_step(self) -> str:
+        in_days = self.kind.source in ("date", "duration")
+        unit = " month" if self.clock == "months" else " day" * in_days
+        step = f"step {self.step:.4g}{unit}{'s' * bool(unit and self.step != 1)}"
+        return step if self.regular else f"irregular, {step}"
+
     def closed(self) -> "Times":
         """The first node is one step after the last."""
         return dataclasses.replace(self, period=self.nodes[-1] + 1)

@@ -186,3 +186,9 @@ def test_too_many_grouped_walks_are_refused():
     table = {"g": np.arange(4000) // 2, "t": np.arange(4000) % 20, "y": np.arange(4000)}
     with pytest.raises(pt.InputError, match="2,000 levels of g"):
         pt.tulpa("y ~ 1", table, temporal=pt.temporal_rw1("t", "g"))
+
+
+def test_the_summary_gives_the_step():
+    quarters, uneven = pd.period_range("2019Q3", periods=5, freq="Q"), [0, 1, 1 + np.pi, 9.87]
+    assert "5 nodes, step 3 months" in model_of(pt.temporal_ar1("t"), quarters).describe()["fields"]
+    assert "irregular, step 3.142" in model_of(pt.temporal_ar1("t"), uneven).describe()["fields"]
