@@ -25,6 +25,7 @@ from pytulpa.threads import BLOCK_SIZE, map_blocks, slices
 
 _MOST_TILTED_PREDICTORS = 4  # the work grows with their cube
 _MOST_TILTS, _SETTLED = 15, 0.03  # nats
+_DIVERGED = 3.0  # nats below Laplace's
 _NUDGE = 1e-3  # in an unconstrained dispersion
 _LEAST_CURVATURE = 0.2  # of an effect's own curvature when each row's is made positive
 _PLENTY = 30  # rows and units of information a node. Tilting then takes a third of the time, for nothing
@@ -101,7 +102,15 @@ def best_fits(joint: Joint, near: Normals, hyper: Floats, temperature: float) ->
     starts = np.column_stack([near.theta[:, : joint.n_latent].repeat(len(hyper), axis=0), hyper])
     if not can_tilt(joint) or _is_all_but_normal(joint, near):
         return laplace_fits(joint, starts, temperature)
-    return _in_blocks(joint, starts, 4, lambda theta: _Fit(joint, theta, temperature).tilted(near))
+    fits = _in_blocks(joint, starts, 4, lambda theta: _Fit(joint, theta, temperature).tilted(near))
+    if fits.converged.all():
+        return fits
+    # Unlike Newton's method, matching moments can diverge.
+    modes = laplace_fits(joint, starts, temperature)
+    diverged = ~fits.converged & ~(fits.heights > modes.heights - _DIVERGED)
+    for own, other in zip(vars(fits).values(), vars(modes).values(), strict=True):
+        own[diverged] = other[diverged]
+    return fits
 
 
 def _in_blocks(joint: Joint, theta: Floats, copies: int, fit: Callable[[Floats], Normals]) -> Normals:

@@ -112,7 +112,7 @@ class _Bridge:
             density = exact
         else:
             draws = self._draw(wider if frame.may_have_tails else plain)
-            if record := self._by_importance(draws, _CLOSE):
+            if record := self._by_importance(draws, refitted=False):
                 return record
             variance = wider.noise_variance(self._rng)
             if exact and variance > (_NOISY if 1000 * exact.cost > _ADAPTING_SECONDS else _QUIET):
@@ -127,8 +127,12 @@ class _Bridge:
         for attempt in range(attempts):
             count = min(200 + 50 * density.n_held, 1000) * (1 + (attempt > 1))
             rounds = int(np.clip(_ADAPTING_SECONDS / (count * density.cost), *_ADAPTING_ROUNDS))
-            draws = self._draw(density := density.adapted(self._rng, count, rounds, 0.9 if attempt else 0.65))
-            if record := self._by_importance(draws, _USABLE):
+            draws = self._draw(
+                density := density.adapted(
+                    self._rng, count, rounds, 0.9 if attempt or self._sharpen else 0.65
+                )
+            )
+            if record := self._by_importance(draws, refitted=True):
                 return record
             if attempts == 2 and not density.exact and effective_share(draws.log_weights) < 1.5 * _USABLE:
                 break
@@ -159,10 +163,10 @@ class _Bridge:
             )
         return math.ceil(min(max(done * needed**2, math.floor(wished)), 3 * done, self._most_moves)) - done
 
-    def _by_importance(self, first: Draws, least: float) -> Record | None:
-        """Give up if the weights' effective share is under `least`, or their tail is heavy."""
+    def _by_importance(self, first: Draws, refitted: bool) -> Record | None:
+        """Give up if the weights' effective share is small, or their tail is heavy."""
         density, n_draws, most = first.density, self._request.n_draws, min(self._room, self._most_moves)
-        rounds, least = [first], max(least, 1.5 / self._room if most > 2 else 0)
+        rounds, least = [first], max(_USABLE if refitted else _CLOSE, 1.5 / self._room if most > 2 else 0)
         if effective_share(first.log_weights) < least:
             return None
         more = max(self._control.smc_min_moves - 1, min(self._most_moves - 1, 1))
@@ -186,6 +190,9 @@ class _Bridge:
             evidence = Estimate(log_mean + math.log(table.means.mass), table.means.mass_error + rounding)
             if (more := min(self._wanted(count, table, evidence.mcse, density.cost), most - count)) <= 0:
                 break
+            # Mass too small to matter to the evidence may still hold much of the log-likelihood's variance.
+            if self._sharpen and not refitted and more > 3 and pareto_k(log_weights) > 0.7:
+                return None
         if excess(1.1 * table.worst_mean_error, evidence.mcse, n_draws) > 1:
             return None
         self._report(Stage(density.temperature, share * self._size, count, share, "importance"))
