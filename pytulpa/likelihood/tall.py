@@ -123,4 +123,7 @@ class TallLikelihood(Likelihood):
         remainders = np.zeros((_REPLICATES, len(delta)))
         for row, (likelihood, taylor) in zip(remainders, self._replicates, strict=False):
             row[:] = likelihood.value(own, aux) - taylor.at(delta)
-        return (remainders - remainders.mean(axis=0)) * np.sqrt(_REPLICATES / (_REPLICATES - 1))
+        spread = (remainders - remainders.mean(axis=0)) * np.sqrt(_REPLICATES / (_REPLICATES - 1))
+        # The chances share a random threshold, which scales all the rows' remainders at once.
+        shared = remainders.sum(axis=0) / np.sqrt(max(np.count_nonzero(self.sample.chances < 1), 1))
+        return np.vstack([spread, shared])

@@ -65,9 +65,10 @@ def test_the_default_call_meets_quadrature_on_every_row():
     assert wbic(fit).wbic == pytest.approx(integrals(1 / np.log(len(y)))[1], abs=SIGMAS * wbic(fit).mcse)
 
 
-def test_the_stated_error_is_the_spread_over_seeds():
-    """Here the sampler's own error is far the smaller part."""
-    model, seeds = model_of(tables.dispersion()), range(24)
+@pytest.mark.parametrize("table", [tables.dispersion, tables.heavy_tailed_column])
+def test_the_stated_error_is_the_spread_over_seeds(table):
+    """Here the sampler's own error is the smaller part."""
+    model, seeds = model_of(table()), range(24)
     fits = [infer_if_tall(model, SmcControl(seed=seed, n_threads=1)).inference for seed in seeds]
     values, errors = np.array([(fit.mean_log_lik.value, fit.mean_log_lik.mcse) for fit in fits]).T
     assert 0.5 < values.std(ddof=1) / np.sqrt(np.mean(errors**2)) < 1.7
