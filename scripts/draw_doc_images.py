@@ -35,7 +35,7 @@ def gallery() -> Figure:
     figure, axes = plt.subplots(3, 2, figsize=(10.5, 8.5), layout="constrained")
     plot(fit, "intervals", ax=axes[0, 0])
     plot(fit, "predictions", "wt", by="am", ax=axes[0, 1])
-    plot(compare_models(fits, criterion="waic"), ax=axes[1, 0])
+    plot(compare_models(fits), ax=axes[1, 0])
     pp_check(fit, seed=1, ax=axes[1, 1])
     plot(herds, "ranef", ax=axes[2, 0])
     plot(loo(herds, quiet=True), ax=axes[2, 1])
