@@ -24,9 +24,15 @@ def search_modes(joint: Joint, temperature: float, known: Sequence[Floats] = ())
     starts = [*known] or [start]
     if joint.prior.heavy.any():
         starts += [start, _under_wider_tails(joint, start, temperature, _ALL_BUT_FLAT).point]
-    if size and not joint.likelihood.family.log_concave:
+    robust = size and not joint.likelihood.family.log_concave
+    if robust:
         starts += [*subset_starts(joint, start, temperature)]
-    modes = distinct_modes(climb_from(joint, np.array(starts), temperature))
+    found = climb_from(joint, np.array(starts), temperature)
+    modes = distinct_modes(found)
+    # A second summit, however low, shows that the rows disagree. Others may then lie between the starts.
+    if robust and any(mode.converged and not _is_among(mode, modes[:1]) for mode in found):
+        more = np.array([modes[0].point, *subset_starts(joint, start, temperature, thorough=True)])
+        modes = distinct_modes([*modes, *climb_from(joint, more, temperature)])
     scores = joint.prior.scores(modes[0].point[:size])[joint.prior.df > 0]
     if scores @ scores > size + 12 and not (joint.log_concave and size == joint.dim):
         # The prior is in conflict with the data, which may instead be explained as noise around its centre.

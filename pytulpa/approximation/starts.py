@@ -10,7 +10,8 @@ from pytulpa.arrays import Floats
 from pytulpa.errors import InputError
 from pytulpa.likelihood.tiles import Likelihood
 
-_SUBSETS, _CLIMBED = 200, 10
+_SUBSETS = 200
+_QUICK, _THOROUGH = (10, 0.25), (40, 1e-3)  # starts, and their least separation over the median one
 _ROWS, _ROWS_A_COEFFICIENT = 300, 10  # in the sample of rows that starts are tried on
 _REACH = 6.0  # natural scales: where a row's density has no peak, it is taken to be this far out
 _NARROWER = np.array([0.0, 1.5, 3.0, 5.0])  # the dispersions at which a start is judged, in logs
@@ -38,8 +39,11 @@ def feasible_start(joint: Joint) -> Floats:
     return points[np.argmax(heights)]
 
 
-def subset_starts(joint: Joint, start: Floats, temperature: float) -> Floats:
-    """Fit small random subsets of rows exactly and climb from the best, as in Rousseeuw's regression."""
+def subset_starts(joint: Joint, start: Floats, temperature: float, thorough: bool = False) -> Floats:
+    """Fit small random subsets of the rows exactly, as in Rousseeuw's robust regression.
+
+    The starts are the best few that lie well apart. A `thorough` search takes many, however close.
+    """
     rng, whole = np.random.default_rng(0), joint.likelihood
     count = min(_ROWS + _ROWS_A_COEFFICIENT * joint.size, whole.predictor.n_rows)
     chosen = np.sort(rng.choice(whole.predictor.n_rows, count, replace=False))
@@ -60,8 +64,9 @@ def subset_starts(joint: Joint, start: Floats, temperature: float) -> Floats:
         tried[..., -1] -= _NARROWER[:, None] * _towards_noise(sample, start)
     heights = sample.log_density(tried.reshape(-1, joint.dim), temperature).reshape(len(tried), -1)
     # The best for each dispersion, since a narrow one picks out planes that few rows lie on.
+    most, apart = _THOROUGH if thorough else _QUICK
     points = np.concatenate(
-        [_best_apart(*each, _CLIMBED // len(tried) + 1) for each in zip(tried, heights, strict=True)]
+        [_best_apart(*each, most // len(tried) + 1, apart) for each in zip(tried, heights, strict=True)]
     )
     if count == whole.predictor.n_rows or not len(points):
         return points
@@ -88,14 +93,14 @@ def in_contention(sample: Joint, modes: Sequence[Mode], temperature: float) -> l
     return [mode for mode, error in pairs if mode.height > modes[0].height - _DOUBT * error]
 
 
-def _best_apart(points: Floats, heights: Floats, count: int) -> Floats:
+def _best_apart(points: Floats, heights: Floats, count: int, apart: float) -> Floats:
     """The highest points, passing over any that lie beside a higher one."""
     chosen: list[Floats] = []
     points, near = points[np.argsort(-heights)[: np.isfinite(heights).sum()]], None
     while len(points) and len(chosen) < count:
         chosen.append(points[0])
         distances = np.linalg.norm(points - points[0], axis=1)
-        near = np.median(distances) / 4 if near is None else near
+        near = apart * np.median(distances) if near is None else near
         points = points[distances > near]
     return np.reshape(chosen, (-1, points.shape[1]))
 

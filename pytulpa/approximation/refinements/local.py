@@ -38,6 +38,7 @@ def local_frame(modes: Sequence[Mode], prior_precision: Floats) -> LocalFrame:
     share = on_coefficients @ prior_precision @ on_coefficients.T
     if len(modes) == 1:
         return LocalFrame(shape, prior_share=share)
-    weights = np.maximum(np.exp([mode.log_mass - modes[0].log_mass for mode in modes]), 0.2)
+    least = min(0.2, 1 / len(modes))  # so that many faint modes together take no more than the first
+    weights = np.maximum(np.exp([mode.log_mass - modes[0].log_mass for mode in modes]), least)
     shapes = tuple(Shape(shape.whiten(mode.point), mode.shape.root @ modes[0].factor) for mode in modes)
     return LocalFrame(shape, Mixture(shapes, tuple(weights / weights.sum())), prior_share=share)
