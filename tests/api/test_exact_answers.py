@@ -265,6 +265,20 @@ def test_an_inverse_gaussian_mean_may_run_off_to_infinity(n):
     assert_matches(fit, exact, moments=False)
 
 
+def test_errors_allow_for_far_draws_that_did_not_come():
+    y = np.random.default_rng(0).wald(1, 1, 160)
+    exact = on_grid(
+        [stretched(0.2, 60, 2000)],
+        lambda a: stats.norm.logpdf(a, 0, 10),
+        lambda a: stats.invgauss.logpdf(y, np.exp(a)[:, None]).sum(axis=1),
+        len(y),
+    )
+    call = dict(formula="y ~ 1", data=dict(y=y), family="inverse_gaussian", phi=1, beta_prior=dict(sd=10))
+    for seed in range(100):  # about one fit in fifty has no far draw
+        fit = smc(**call, seed=seed)
+        assert abs(fit.log_evidence - exact.log_evidence) < 5 * fit.log_evidence_mcse < 0.02
+
+
 def test_a_very_tight_prior_holds_the_coefficients():
     frame = data.read("poisson80")
     fit = smc("y ~ x", frame, "poisson", beta_prior=dict(sd=1e-12))

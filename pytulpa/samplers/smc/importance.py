@@ -203,7 +203,7 @@ def _tabulate(
     controls = [core - 1, _weighted(core, np.concatenate(proposals.controls))]
     if stein is not None:
         controls.append(_weighted(weights, stein.at(proposals.points)))
-    pool = Pool(weights, np.column_stack(controls), unit=2)
+    pool = Pool(weights, np.column_stack(controls), unit=2, defensive=True)
 
     def squares(scores: Floats) -> Floats:
         """The square of the normal coordinate that each leading summary follows most closely.

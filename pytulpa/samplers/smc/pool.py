@@ -1,6 +1,6 @@
 """Means and their errors from weighted points, sharpened by control variates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,13 +16,15 @@ class Pool:
     """Points that, so weighted, follow one density.
 
     Consecutive runs of `unit` points belong together, as an antithetic pair does. Units are independent,
-    unless `families` labels those that are related.
+    unless `families` labels those that are related. A `defensive` pool's proposal now and then draws so far
+    out that the weight is zero, the first control is -1, and the others are zero.
     """
 
     weights: Floats  # with mean one
     controls: Floats  # (points, k): each column's unweighted expectation is zero
     unit: int = 1
     families: Ints | None = None
+    defensive: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,11 @@ def pool_means(pool: Pool, values: Floats) -> Means:
     controls = _usable_controls(pool)[:, : len(terms) // _UNITS_A_CONTROL]
     if not controls.size:
         return plain
-    sharp = _ratio(_without_controls(terms, controls), centre, pool.families)
+    corrected, slopes = _without_controls(terms, controls)
+    sharp = _ratio(corrected, centre, pool.families)
+    if pool.defensive:
+        # Such rare draws can be most of a nearly normal density's error, so allow for one that is unseen.
+        plain, sharp = _with_unseen(plain, 0.0, len(terms)), _with_unseen(sharp, slopes[0, 0], len(terms))
     # Every other estimate is a ratio to the mass, so a wild mass would make their errors look small.
     if not abs(sharp.mass / plain.mass - 1) <= _MOST_CORRECTION * plain.mass_error + 1e-6:
         return plain
@@ -61,6 +67,10 @@ def pool_means(pool: Pool, values: Floats) -> Means:
     )
 
 
+def _with_unseen(means: Means, term: float, count: int) -> Means:
+    return replace(means, mass_error=float(np.hypot(means.mass_error, (term / means.mass - 1) / count)))
+
+
 def _usable_controls(pool: Pool) -> Floats:
     """By unit. An odd function cancels in an antithetic pair."""
     controls = _by_unit(pool.controls, pool.unit)
@@ -72,17 +82,20 @@ def _by_unit(values: Floats, unit: int) -> Floats:
     return values if unit == 1 else sum(values[start::unit] for start in range(unit)) / unit  # type: ignore[return-value]
 
 
-def _without_controls(terms: Floats, controls: Floats) -> Floats:
-    """Take from each unit its regression on the controls, fitted to the other units so as to add no bias."""
-    count = len(terms)
-    controls = controls / np.maximum(np.sqrt(np.einsum("ij,ij->j", controls, controls)), 1e-300)
+def _without_controls(terms: Floats, controls: Floats) -> tuple[Floats, Floats]:
+    """Take from each unit its regression on the controls, fitted to the other units so as to add no bias.
+
+    Also give the slopes, (controls, terms).
+    """
+    count, sizes = len(terms), np.maximum(np.sqrt(np.einsum("ij,ij->j", controls, controls)), 1e-300)
+    controls = controls / sizes
     centred = controls - controls.mean(axis=0)
     solved = centred @ np.linalg.inv(centred.T @ centred + 1e-11 * np.eye(controls.shape[1]))
     slopes = solved.T @ terms
     residuals = terms - terms.mean(axis=0) - centred @ slopes
     leverage = 1 / count + np.einsum("ij,ij->i", solved, centred)
     own_part = np.einsum("ij,ij->i", solved, controls) / np.maximum(1 - leverage, 1e-12)
-    return terms - controls @ slopes + own_part[:, None] * residuals
+    return terms - controls @ slopes + own_part[:, None] * residuals, slopes / sizes[:, None]
 
 
 def _ratio(terms: Floats, centre: Floats, families: Ints | None) -> Means:
