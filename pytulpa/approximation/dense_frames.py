@@ -11,6 +11,7 @@ from pytulpa.approximation.refinements.heavy_tails import heavy_tail_frame
 from pytulpa.approximation.refinements.local import local_frame
 from pytulpa.approximation.refinements.recentring import recentred
 from pytulpa.approximation.refinements.ridges import along_ridges
+from pytulpa.approximation.refinements.rivals import with_rivals
 from pytulpa.arrays import Floats
 from pytulpa.samplers.density import Density
 from pytulpa.samplers.frame import MANY_DIMENSIONS, Frame
@@ -32,7 +33,8 @@ def dense_frame(joint: Joint, target: Target, modes: list[Mode], temperature: fl
             Component.beside(best, np.exp(mode.log_mass - best.log_mass), mode.shape, joint)
             for mode in modes[1:]
         ]
-        return covering(frame, rivals + ridges)
+        covered = covering(frame, rivals + ridges)
+        return with_rivals(Density(target, covered, temperature), modes) if rivals else covered
     if joint.has_dispersion and size and joint.least_squares and not heavy:
         return _following_dispersion(joint, best, temperature, exact=True)
     if joint.has_dispersion and size and joint.smooth and len(modes) == 1:

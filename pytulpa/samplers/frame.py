@@ -38,9 +38,15 @@ class Frame(ABC):
         """The frame that applies `first` and then this one, which must have a single mode."""
         return _Composed(self, first)
 
-    def starting_from(self, reference: Mixture) -> "Frame":
+    def starting_from(self, reference: Mixture, rivals: Mixture | None = None) -> "Frame":
         """The same coordinates, with another reference."""
-        return _Composed(self, Shape.standard(len(reference.shapes[0].mean)), reference)
+        return _Composed(
+            self, Shape.standard(len(reference.shapes[0].mean)), reference, rivals or self.rivals()
+        )
+
+    def rivals(self) -> Mixture | None:
+        """A fit to each of several modes, which need not cover their tails. Particles jump by it."""
+        return None
 
     def switches(self) -> list[int]:
         """The coordinates that each have several modes, between which particles must jump."""
@@ -77,6 +83,9 @@ class AffineFrame(Frame):
     def reference(self, dim: int) -> Mixture:
         return self.modes or super().reference(dim)
 
+    def rivals(self) -> Mixture | None:
+        return self.modes
+
 
 @dataclass(frozen=True, eq=False)
 class _Composed(Frame):
@@ -85,6 +94,7 @@ class _Composed(Frame):
     inner: Frame
     shape: Shape
     modes: Mixture | None = None
+    jumps: Mixture | None = None
 
     def forward(self, z: Floats) -> tuple[Floats, Floats]:
         theta, log_det = self.inner.forward(self.shape.colour(z))
@@ -101,6 +111,9 @@ class _Composed(Frame):
 
     def switches(self) -> list[int]:
         return self.inner.switches()
+
+    def rivals(self) -> Mixture | None:
+        return self.jumps
 
     def controls(self, z: Floats) -> Floats:
         return self.inner.controls(z)

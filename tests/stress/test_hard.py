@@ -113,7 +113,10 @@ def test_any_of_several_collinear_columns_may_carry_an_effect(width, df):
     call = dict(
         formula="y ~ 0 + .", data=dict(columns, y=y), phi=1, beta_prior=Prior("student_t", (df, 0, 0.1))
     )
-    assert_right(fit(call, seed=0), under_t_priors(y, columns, df, 0.1, 50))
+    truth = under_t_priors(y, columns, df, 0.1, 50)
+    # Wrong shares for the modes show only at some seeds.
+    for seed in range(4 if df == 3 else 1):
+        assert_right(fit(call, seed=seed), truth)
 
 
 def test_the_draws_of_mrp_have_the_posteriors_spread():

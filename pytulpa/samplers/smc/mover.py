@@ -96,6 +96,8 @@ class Mover:
                 particles, rates["coordinates"] = self._one_by_one(density, particles, fit)
         for _ in range(min(len(switches := density.frame.switches()), 4)):
             particles = switch_step(self.rng, density, particles, switches).particles
+        if (rivals := density.frame.rivals()) is not None:
+            particles = independence_step(self.rng, density, particles, rivals)[0].particles
         self._count(rates)
         if self.may_sweep and self._trajectories_are_dear(density.target):
             self.may_sweep, self._blocks = False, quadratic_blocks(self.rng, density.target, particles.theta)
