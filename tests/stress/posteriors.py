@@ -7,7 +7,7 @@ variances of the quantities in `names`. A name is a column of the draws, or "log
 
 import functools
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
@@ -17,6 +17,7 @@ from tests.stress import densities, grid
 from tests.stress.densities import LINKS, LOG_2PI, Prior
 
 REACH = 25.0  # a log scale this far from its prior's is left out, as textbook densities lose their digits
+LEVELS = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
 CUTPOINTS = Prior("normal", (0, 10))  # sorted
 # The trapezoid rule for a standard normal pair, as a group with two effects needs.
 PLANE = grid.product(*[np.linspace(-5, 5, 25)] * 2).reshape(-1, 2)
@@ -32,6 +33,7 @@ class Truth:
     wbic: float | None = None
     wbic_error: float = 0.0
     modes: int = 1  # that hold a thousandth of the mass
+    quantiles: dict = field(default_factory=dict)  # at `LEVELS`, of each quantity on a heavy-tailed plateau
 
 
 def summarise(posterior, nodes):
@@ -46,6 +48,12 @@ def summarise(posterior, nodes):
     settled = weights[faint] @ fourths[faint] < 0.1 * weights @ fourths
     rows = np.column_stack([mean, np.sqrt(variance), weights @ fourths / variance**2]).tolist()
     return {name: row for name, row, ok in zip(posterior.names, rows, settled, strict=True) if ok}
+
+
+def quantiles(values, weights):
+    distinct, which = np.unique(values, return_inverse=True)
+    weights = np.bincount(which, weights)
+    return np.interp(LEVELS, weights.cumsum() - weights / 2, distinct)
 
 
 def _integrate(posterior, beta):
@@ -68,6 +76,13 @@ def solve(posterior, wbic=False):
     _, nodes, error, modes = _integrate(posterior, 1.0)
     count = sum(mode.log_mass > modes[0].log_mass - np.log(1000) for mode in modes)
     truth = Truth(nodes.log_total, float(error), summarise(posterior, nodes), modes=int(count))
+    if posterior.plateau:
+        # Such a tail has no mean or no variance, whatever a lattice that ends somewhere may give.
+        for name, values in zip(
+            posterior.names[: posterior.width], posterior.values(nodes.points)[0].T, strict=False
+        ):
+            truth.moments.pop(name, None)
+            truth.quantiles[name] = quantiles(values, nodes.weights).tolist()
     if wbic:
         beta = 1 / np.log(len(posterior.y))
         *both, error, _ = _integrate(posterior, beta)
@@ -89,6 +104,7 @@ def _log_scale_prior(prior, logs):
 
 class Posterior:
     most = 400_000  # nodes of one lattice
+    plateau = False  # whether the likelihood levels off, and leaves the coefficients a prior's heavy tail
     scales = ()  # the axis and prior of each parameter that is the log of a scale
 
     def log_scales_prior(self, points):
@@ -129,7 +145,8 @@ class Regression(Posterior):
     """The axes are the coefficients, then any logit of extra zeros, then any log dispersion.
 
     `phi` is a number, or a prior. Under a link with an edge there is at most one slope, and the first axes
-    are the logs of the predictor at the column's two ends, so the edge lies at infinity.
+    are the logs of the predictor at the column's two ends, so the edge lies at infinity. On a plateau
+    they are the asinh of the coefficients in prior scales, so a lattice can follow the tails to their end.
     """
 
     def __init__(self, family, link, y, columns, prior, phi=None, trials=1, zi_prior=None):
@@ -144,14 +161,31 @@ class Regression(Posterior):
         if not self.sign:
             spread = np.std(linked(family, link, y, trials)) + 1e-3
             self.units[: self.width] = 0.1 * spread / np.sqrt((self.x**2).mean(axis=0))
+        if not self.sign and prior.name in ("cauchy", "student_t") and self._levels_off():
+            self.plateau, self.units[: self.width] = True, 0.1
+
+    def _levels_off(self):
+        """Whether the likelihood is all but as high a million prior scales along an axis as at any start."""
+        starts = self.starts(functools.partial(self.height, beta=1.0))
+        steps = 1e6 * np.eye(len(self.names))[: self.width] * np.reshape(self.prior.arguments[-1], (-1, 1))
+        points = starts + np.vstack([0 * steps[:1], steps, -steps])[:, None]
+        with np.errstate(invalid="ignore"):
+            near, *far = np.subtract(
+                *(grid.evaluate(functools.partial(self.height, beta=beta), points) for beta in (2.0, 1.0))
+            )
+        return np.any(np.array(far) > np.nanmax(near) - grid.DEPTH)
 
     def coefficients(self, points):
         first = points[:, : self.width]
+        if self.plateau:
+            return self.prior.arguments[-2] + np.sinh(first) * self.prior.arguments[-1]
         return self.sign * np.exp(first) @ np.linalg.inv(self.ends).T if self.sign else first
 
     def height(self, points, beta):
         coefficients = self.coefficients(points)
         prior = self.prior(coefficients).sum(axis=1) + self.log_scales_prior(points)
+        if self.plateau:
+            prior += np.log(np.cosh(points[:, : self.width]) * self.prior.arguments[-1]).sum(axis=1)
         if self.sign:
             prior += points[:, : self.width].sum(axis=1) - np.linalg.slogdet(self.ends)[1]
             eta = self.sign * np.exp(points[:, : self.width]) @ np.abs(self.x @ np.linalg.inv(self.ends)).T
@@ -184,7 +218,7 @@ class Regression(Posterior):
                 guess[free] += np.linalg.lstsq(self.x[rows][:, free], (z - self.x @ centre)[rows])[0]
         if self.sign:
             guesses = np.log(np.maximum(self.sign * guesses @ self.ends.T, np.abs(z).min() / 3))
-        return guesses
+        return np.arcsinh((guesses - centre) / self.prior.arguments[-1]) if self.plateau else guesses
 
     def starts(self, height):
         guesses, plain = self._guesses(), 2**self.width

@@ -8,7 +8,7 @@ from tests.data import read, reference
 from tests.stress import grid
 from tests.stress.densities import Prior
 from tests.stress.hard import STORED
-from tests.stress.posteriors import NormalMixed, Regression, random_intercepts, solve
+from tests.stress.posteriors import LEVELS, NormalMixed, Regression, random_intercepts, solve
 
 
 def default_priors(table):
@@ -70,3 +70,12 @@ def test_a_spike_beside_a_heavy_tail_is_integrated_whole():
 
     modes = grid.find_modes(height, np.array([[1.0, -1], [3.0002, 3]]), np.full(2, 1e-3))
     assert grid.integrate(height, modes, 10**5)[1].log_total == pytest.approx(np.log(2), abs=1e-3)
+
+
+def test_a_heavy_tail_on_a_plateau_has_quantiles_and_no_moments():
+    # One success under a steep link leaves the positive half of the prior.
+    prior = Prior("cauchy", ([0.0], [1.0]))
+    truth = solve(Regression("binomial", "logit", np.ones(1), {"a": np.full(1, 30.0)}, prior))
+    assert not truth.moments
+    assert truth.log_evidence == pytest.approx(np.log(0.5), abs=1e-3)
+    assert stats.halfcauchy.cdf(truth.quantiles["a"][1:]) == pytest.approx(LEVELS[1:], abs=0.005)

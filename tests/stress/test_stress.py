@@ -6,8 +6,7 @@ from tests.stress import calibration, defaults, models, verdicts
 from tests.stress.posteriors import solve
 
 LEVEL = 1e-3
-# Seed 3 is left to the full run: its posterior is a cone, whose grid takes millions of nodes.
-SEEDS = [seed for seed in range(41) if seed != 3]
+SEEDS = [*range(41), 130]  # the last has a light mode, far from the main one in SDs but near it in the data
 
 
 @pytest.mark.parametrize("seed", SEEDS)

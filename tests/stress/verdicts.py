@@ -7,6 +7,7 @@ import numpy as np
 
 import pytulpa as tp
 from tests.stress.densities import Prior
+from tests.stress.posteriors import LEVELS
 
 FAR, SLACK = 5.0, 0.02  # a gap beyond FAR MCSE + SLACK is a wrong answer
 EFFECTIVE = 400  # the independent draws that a fit's must be as good as
@@ -14,7 +15,7 @@ LARGEST_MCSE = {"log evidence": 0.1, "WBIC": 0.5, "mean": 0.075}
 
 
 class Gap(NamedTuple):
-    """Means and SDs are in units of the true SD. `doubt` is the truth's own error."""
+    """Means, SDs and shares of draws are in units of the true SD. `doubt` is the truth's own error."""
 
     measure: str
     name: str
@@ -64,6 +65,10 @@ def gaps(fitted, truth):
         yield Gap(
             "draws' SD", name, draws.std() / sd - 1, np.sqrt((kurtosis - 1) / (4 * EFFECTIVE)), 3 * doubt
         )
+    for name, values in truth.quantiles.items():
+        for level, value in zip(LEVELS, values, strict=True):
+            gap = (np.mean(column(fitted, name) < value) - level) / np.sqrt(level * (1 - level))
+            yield Gap("draws below a quantile", f"{name} {level:.1%}", gap, 1 / np.sqrt(EFFECTIVE), 3 * doubt)
 
 
 def assert_right(fitted, truth):
