@@ -41,10 +41,10 @@ class Frame(ABC):
     def starting_from(self, reference: Mixture, rivals: Mixture | None = None) -> "Frame":
         """The same coordinates, with another reference."""
         return _Composed(
-            self, Shape.standard(len(reference.shapes[0].mean)), reference, rivals or self.rivals()
+            self, Shape.standard(len(reference.shapes[0].mean)), reference, rivals or self.mode_jumps()
         )
 
-    def rivals(self) -> Mixture | None:
+    def mode_jumps(self) -> Mixture | None:
         """A fit to each of several modes, which need not cover their tails. Particles jump by it."""
         return None
 
@@ -83,7 +83,7 @@ class AffineFrame(Frame):
     def reference(self, dim: int) -> Mixture:
         return self.modes or super().reference(dim)
 
-    def rivals(self) -> Mixture | None:
+    def mode_jumps(self) -> Mixture | None:
         return self.modes
 
 
@@ -112,7 +112,7 @@ class _Composed(Frame):
     def switches(self) -> list[int]:
         return self.inner.switches()
 
-    def rivals(self) -> Mixture | None:
+    def mode_jumps(self) -> Mixture | None:
         return self.jumps
 
     def controls(self, z: Floats) -> Floats:

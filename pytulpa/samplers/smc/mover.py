@@ -96,7 +96,7 @@ class Mover:
                 particles, rates["coordinates"] = self._one_by_one(density, particles, fit)
         for _ in range(min(len(switches := density.frame.switches()), 4)):
             particles = switch_step(self.rng, density, particles, switches).particles
-        if (rivals := density.frame.rivals()) is not None:
+        if (rivals := density.frame.mode_jumps()) is not None:
             particles = independence_step(self.rng, density, particles, rivals)[0].particles
         self._count(rates)
         if self.may_sweep and self._trajectories_are_dear(density.target):
