@@ -56,7 +56,7 @@ def small_png(figure: Figure, dpi: int = 90) -> bytes:
 
 def output_of(cell: Cell, script: Path, namespace: dict) -> str:
     """What a cell prints, with its warnings in their place."""
-    with contextlib.redirect_stdout(io.StringIO()) as printed, warnings.catch_warnings():
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
         warnings.showwarning = lambda message, category, *_: print(f"{category.__name__}: {message}")
         exec(compile("\n" * cell.line + cell.text, script, "exec"), namespace)
     return "\n".join(line.rstrip() for line in printed.getvalue().splitlines()).strip("\n")
@@ -67,7 +67,7 @@ def render(script: Path) -> None:
     parts, figures, topic = [], {}, script.stem
     own, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
     try:
-        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), warnings.catch_warnings():
             for cell in cells_of(script.read_text(encoding="utf-8")):
                 if cell.prose:
                     parts.append(cell.text)
