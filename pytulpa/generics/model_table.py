@@ -46,7 +46,10 @@ class ModelTable(Result):
     note: str
 
     def layout(self, digits: int) -> Layout:
-        return [self.to_text()]
+        return [self.table, self.note]
+
+    def __repr__(self) -> str:
+        return self.to_text()
 
     def _rows(self) -> list[list[str]]:
         rows = [["", *self.table.columns], *map(list, self.table.itertuples())]
@@ -74,9 +77,6 @@ class ModelTable(Result):
         note = rf"\multicolumn{{{width + 1}}}{{l}}{{\footnotesize {self.note.translate(_LATEX)}}} \\"
         body = [r"\toprule", header, r"\midrule", *rows[:cut], r"\midrule", *rows[cut:], r"\bottomrule", note]
         return "\n".join([rf"\begin{{tabular}}{{l{'c' * width}}}", *body, r"\end{tabular}"])
-
-    def _repr_html_(self) -> str:
-        return self.to_html()
 
 
 def model_table(

@@ -16,6 +16,7 @@ _NEIGHBOURS_A_PIVOT = 3  # a round with fewer pivots than a third of their degre
 _NARROW = 40  # the most neighbours that a few chains and their hubs give
 _HUB = 4  # times the usual degree. Such an unknown, as a season is among times, would join all its neighbours
 _WIDEST_ROUND, _FEWEST_IN_FRONTS = 6, 250  # mean degree, and unknowns, beyond which fronts are tried
+_MOST_NEIGHBOURS = 150  # on average. No map or process has so many, and ordering such a graph is slow
 _FAVOUR = 2  # times as long as fronts that rounds may take, since they give exact variances
 _SPARSE, _DENSE_WORK = 1 / 5, 1 / 12  # of the squared and of the cubed number of unknowns
 
@@ -47,7 +48,7 @@ def eliminate(first: Ints, second: Ints, priority: Ints) -> tuple[list[Round], F
         crowded = (modest & ~chosen & (priority == priority[chosen].min())).any()
         if untried and crowded and size > _FEWEST_IN_FRONTS and usual > _WIDEST_ROUND:
             untried, rest = False, np.flatnonzero(left)
-            if len(tail) < _SPARSE * size**2 and (
+            if len(tail) < size * min(_SPARSE * size, _MOST_NEIGHBOURS) and (
                 fronts := Fronts.of(_graph(tail, head, count)[rest][:, rest], _DENSE_WORK * size**3)
             ):
                 in_fronts, budget = [*rounds, Round(rest[fronts.order], tail, head)], _FAVOUR * fronts.cost

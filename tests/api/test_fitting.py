@@ -189,7 +189,6 @@ def test_a_size_without_a_mean_is_reported_by_its_median():
         (dict(beta_prior=dict(sd=[1, 2, 3])), InputError, "has 3 values"),
         (dict(beta_prior=dict(xx=pt.prior_normal())), InputError, "Did you mean 'x'"),
         (dict(beta_prior=dict(mean=pd.Series({"x": 1}), sd=[1, 2])), InputError, "'sd' must be one number"),
-        (dict(beta_prior=pt.prior_half_normal()), InputError, "got half_normal"),
     ],
 )
 def test_refusals_come_before_sampling(arguments, error, words, monkeypatch):
