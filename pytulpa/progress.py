@@ -4,6 +4,7 @@ import sys
 import time
 from typing import Any, Self
 
+from pytulpa.imports import importing
 from pytulpa.threads import in_worker
 
 _PATIENCE = 2.0  # seconds
@@ -25,7 +26,8 @@ class Progress:
         if self._bar is None:
             if time.monotonic() < self._due or not _watched():
                 return
-            from tqdm.std import tqdm
+            with importing:
+                from tqdm.std import tqdm
 
             class Bar(tqdm):
                 monitor_interval = 0  # tqdm's monitor thread would outlive the fit

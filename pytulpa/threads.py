@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from pytulpa.imports import importing
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -56,7 +58,8 @@ class _SerialBlas:
 
     @functools.cached_property
     def _controller(self) -> ThreadpoolController:
-        import scipy.linalg  # noqa: F401  (scipy has its own BLAS, which must be loaded to be found)
+        with importing:
+            import scipy.linalg  # noqa: F401  (scipy has its own BLAS, which must be loaded to be found)
 
         return ThreadpoolController()
 

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import scipy
 
 from pytulpa.approximation.conditional import Normals
 from pytulpa.approximation.dense_frames import dense_frame
@@ -15,6 +14,7 @@ from pytulpa.approximation.newton import Mode, find_modes
 from pytulpa.approximation.search import HyperMode, hyper_modes, scan
 from pytulpa.arrays import Floats
 from pytulpa.errors import SamplerError
+from pytulpa.imports import scipy
 from pytulpa.samplers.approximation import Approximation
 from pytulpa.samplers.frame import Frame
 from pytulpa.samplers.target import Target

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-import scipy
 
 from pytulpa.approximation.operators import Operator
 from pytulpa.arrays import Bools, Floats, Ints
+from pytulpa.imports import scipy
 from pytulpa.likelihood.predictor import spans_of
 from pytulpa.linalg.pattern import summing
 from pytulpa.linalg.subspace import Subspace

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats
+from pytulpa.imports import scipy
 from pytulpa.linalg import stacks
 from pytulpa.samplers.shape import Shape
 

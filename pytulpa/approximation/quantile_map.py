@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats, Ints
+from pytulpa.imports import scipy
 
 _DEPTH = 18.0  # nats below the peak at which a density is taken to have ended
 _CELLS = 24  # at least this many across the support

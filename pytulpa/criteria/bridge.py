@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats
 from pytulpa.criteria.mean_error import error_of_mean
 from pytulpa.errors import InputError
+from pytulpa.imports import scipy
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from pytulpa.arrays import Floats
 from pytulpa.criteria.inputs import as_labels, check_finite, numeric_array
 from pytulpa.criteria.loglik import tulpa_loglik
 from pytulpa.errors import InputError, check_between, check_choice, check_count
+from pytulpa.imports import scipy
 from pytulpa.threads import BLOCK_SIZE, map_blocks, slices, thread_pool
 
 _SINGLE = ("rhat", "rhat_bulk", "rhat_fold", "ess_bulk", "ess_tail", "ess_mean", "ess_sd")

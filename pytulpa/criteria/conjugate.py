@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats
 from pytulpa.criteria.information import PriorInfo
 from pytulpa.criteria.inputs import check_finite, numeric_array
 from pytulpa.errors import InputError
+from pytulpa.imports import scipy
 
 
 def prior_info_normal(y: Any, phi: Any = 1.0, prior_mean: Any = 0.0, prior_sd: Any = 1.0) -> PriorInfo:

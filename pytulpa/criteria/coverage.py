@@ -8,9 +8,9 @@ draws shows the gap.
 import math
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats
+from pytulpa.imports import scipy
 
 _MOST_TERMS = 1500
 _SPARE_ROWS = 30

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats
+from pytulpa.imports import scipy
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,13 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats
 from pytulpa.criteria.inputs import as_draws_matrix, as_vector
 from pytulpa.criteria.pareto import HIGH_K
 from pytulpa.criteria.psis import tulpa_psis
 from pytulpa.errors import InputError, check_between, warn
+from pytulpa.imports import scipy
 from pytulpa.threads import BLOCK_SIZE, slices
 
 

@@ -17,9 +17,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats
+from pytulpa.imports import scipy
 
 # The root mean square error of a log integral. It biases a leave-one-out density by its square.
 _TOLERANCE = 0.015

@@ -5,10 +5,10 @@ g / (likelihood x prior). A normal cut off where the draws thin out keeps that r
 """
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.criteria.gaussian import Gaussian
+from pytulpa.imports import scipy
 
 _FOLDS, _RUNS = 10, 50
 _MASS_POINTS = 4000

@@ -3,18 +3,19 @@
 from typing import Any
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats
 from pytulpa.criteria.inputs import as_repeats, check_finite, numeric_array
 from pytulpa.errors import InputError, SamplerError, check_count
+from pytulpa.imports import importing, scipy
 from pytulpa.seeds import as_generator
 from pytulpa.threads import BLOCK_SIZE, slices
 
 
 def stacking_weights(elpd: Any, repeats: Any = None) -> Floats:
     """Give the mixture of models that predicts best. `elpd` is pointwise: (n_obs, n_models)."""
-    from scipy.optimize import minimize
+    with importing:
+        from scipy.optimize import minimize
 
     gaps, counts = _gaps_to_best(elpd, repeats)
     densities, shares = np.exp(gaps), counts / counts.sum()

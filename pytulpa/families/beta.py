@@ -1,7 +1,6 @@
 """y ~ Beta(mu phi, (1 - mu) phi)."""
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.families.base import Phi, Predictor
@@ -20,6 +19,7 @@ from pytulpa.families.special import (
     trigamma_remainder,
 )
 from pytulpa.families.sums import log_y, log_y_sum, total_weight
+from pytulpa.imports import scipy
 
 
 def off_zero(x: Floats) -> Floats:

@@ -1,7 +1,6 @@
 """y ~ Binomial(trials, p), with p ~ Beta(mu phi, (1 - mu) phi)."""
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.families.base import Phi
@@ -20,6 +19,7 @@ from pytulpa.families.special import (
 )
 from pytulpa.families.sums import in_blocks, tally
 from pytulpa.families.trials import Trials, draw_binomial, failures_of, log_choose_sum, trials_of
+from pytulpa.imports import scipy
 
 _LONGEST_SUM = 200
 _LONGEST_FAR_SUM = 20_000

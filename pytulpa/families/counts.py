@@ -3,13 +3,13 @@
 from abc import abstractmethod
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.families.reading import is_count
 from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.single import PositiveMean, SinglePredictor
 from pytulpa.families.sums import distinct_y
+from pytulpa.imports import scipy
 
 
 class Inflatable(SinglePredictor):

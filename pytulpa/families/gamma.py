@@ -1,7 +1,6 @@
 """y ~ Gamma(shape phi, rate phi / mu)."""
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats
 from pytulpa.families.amounts import Amounts
@@ -18,6 +17,7 @@ from pytulpa.families.special import (
     trigamma_remainder,
 )
 from pytulpa.families.sums import log_y, log_y_sum, total_weight
+from pytulpa.imports import scipy
 
 
 def _log_peak(phi: Floats) -> Floats:

@@ -1,7 +1,6 @@
 """The inverse Gaussian, with variance phi mu^3."""
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.families.amounts import Amounts
@@ -11,6 +10,7 @@ from pytulpa.families.rows import Rows
 from pytulpa.families.scales import average
 from pytulpa.families.special import LOG_2PI, log1mexp
 from pytulpa.families.sums import log_y, log_y_sum, total_weight
+from pytulpa.imports import scipy
 
 
 class InverseGaussian(Amounts):

@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats
 from pytulpa.families.normal import normal_hazard, normal_tail
 from pytulpa.families.special import expit, log_any, over_expm1, softplus
+from pytulpa.imports import scipy
 
 # Links to a positive mean, as the power in mu = eta ** power. The log link is the limit of these.
 POWERS = {"identity": 1.0, "sqrt": 2.0, "inverse": -1.0, "1mu2": -0.5}

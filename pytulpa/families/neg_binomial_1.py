@@ -1,7 +1,6 @@
 """The negative binomial of size mu / phi, with variance mu (1 + phi)."""
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.families.base import Phi
@@ -11,6 +10,7 @@ from pytulpa.families.neg_binomial_2 import negative_binomial_log_density, negat
 from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.special import SMALL, digamma_difference, scaled_trigamma_difference
 from pytulpa.families.sums import weighted_y
+from pytulpa.imports import scipy
 
 _LOWEST = -600.0  # of the log size. Below it the probability of a count is proportional to the size.
 

@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.families.base import Phi
@@ -20,6 +19,7 @@ from pytulpa.families.special import (
     softplus,
 )
 from pytulpa.families.sums import distinct_y, in_blocks, softplus_in_place, weighted_y
+from pytulpa.imports import scipy
 
 
 def negative_binomial_log_density(y: Floats, size: Floats, log_odds: Floats) -> Floats:

@@ -4,11 +4,11 @@ import functools
 import math
 
 import numpy as np
-import scipy
 from numpy.polynomial import Chebyshev, Polynomial
 
 from pytulpa.arrays import Floats
 from pytulpa.families.special import horner
+from pytulpa.imports import scipy
 
 ROOT_2PI = math.sqrt(2 * math.pi)
 

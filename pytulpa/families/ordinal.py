@@ -9,7 +9,6 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.errors import InputError, listing
@@ -24,6 +23,7 @@ from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.special import expit, log_any, softplus
 from pytulpa.families.sums import log_sum
 from pytulpa.formula.design import Design
+from pytulpa.imports import scipy
 from pytulpa.priors.base import Prior
 
 _END = 1e15  # stands for the infinite outer cutpoints, and can still be squared in float32

@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats
 from pytulpa.families.counts import Counts, draw_poisson, log_factorial_sum
@@ -11,6 +10,7 @@ from pytulpa.families.incomplete import log_incomplete_gamma
 from pytulpa.families.rows import Rows
 from pytulpa.families.special import SMALL, poisson_log_density
 from pytulpa.families.sums import weighted_y
+from pytulpa.imports import scipy
 
 
 class Poisson(Counts):

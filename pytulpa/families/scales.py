@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats
 from pytulpa.families.base import Predictor
 from pytulpa.families.links import POWERS, PROBABILITY_LINKS
+from pytulpa.imports import scipy
 
 
 def average(values: Floats | None, weights: Floats) -> float:

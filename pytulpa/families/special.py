@@ -7,9 +7,9 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats
+from pytulpa.imports import scipy
 
 LOG_2PI = math.log(2 * math.pi)
 SMALL = 1e4  # counts and shapes up to this lose under 1e-10 in the textbook forms of densities

@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError, check_between
@@ -23,6 +22,7 @@ from pytulpa.families.scales import average
 from pytulpa.families.single import LARGE, PositiveMean
 from pytulpa.families.special import LOG_2PI, exp_remainder, poisson_log_density
 from pytulpa.families.sums import in_blocks, tally
+from pytulpa.imports import scipy
 
 
 def _shape(power: float) -> float:

@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from pytulpa.arrays import Floats
 from pytulpa.criteria import Psis, tulpa_psis
 from pytulpa.criteria.pareto import HIGH_K
 from pytulpa.errors import SamplerError, check_between, warn
+from pytulpa.imports import scipy
 from pytulpa.inference.base import Inference, register_backend
 from pytulpa.model.base import Model, ModelTarget
 from pytulpa.progress import Progress

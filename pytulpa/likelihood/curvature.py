@@ -3,9 +3,9 @@
 import itertools
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats, Ints
+from pytulpa.imports import scipy
 from pytulpa.likelihood.predictor import Effect, LinearPredictor
 from pytulpa.linalg.pattern import Pattern, add_rows
 

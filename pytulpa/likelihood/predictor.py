@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats, Ints
+from pytulpa.imports import scipy
 
 _FEWEST_ACROSS = 16  # particles, for them to be worth laying along the fastest axis
 

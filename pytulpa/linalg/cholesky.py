@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats
+from pytulpa.imports import scipy
 from pytulpa.linalg import stacks
 from pytulpa.linalg.fronts import FrontFactor
 from pytulpa.linalg.pattern import Pattern, add_rows

@@ -7,9 +7,9 @@ cyclic reduction. What is left once rounds stop paying goes in fronts if it is s
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Ints
+from pytulpa.imports import scipy
 from pytulpa.linalg.fronts import Fronts
 
 _NEIGHBOURS_A_PIVOT = 3  # a round with fewer pivots than a third of their degree is as good as dense

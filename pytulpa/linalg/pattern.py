@@ -11,9 +11,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats, Ints
+from pytulpa.imports import scipy
 from pytulpa.linalg.fronts import Assembly
 from pytulpa.linalg.ordering import eliminate
 

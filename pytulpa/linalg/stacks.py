@@ -1,9 +1,9 @@
 """Dense Cholesky factors of many matrices at once. The matrix axes lead, so each entry is one long array."""
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats
+from pytulpa.imports import scipy
 
 _LARGEST_UNROLLED = 32  # beyond this size, a call to LAPACK for each matrix is faster
 _ROUNDING = 1e-15

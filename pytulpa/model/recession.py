@@ -6,9 +6,9 @@ the other cases.
 """
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats, qr_root
+from pytulpa.imports import importing, scipy
 from pytulpa.linalg.geometry import aliased_columns
 
 _NEWTON_STEPS = 20
@@ -77,7 +77,8 @@ def _by_newton(rows: Floats) -> Floats | None:
 
 def _sparsest(rows: Floats, basis: Floats) -> Floats:
     """Minimise the sum of ``|basis @ d|``, so that the answer names few columns."""
-    from scipy.optimize import linprog
+    with importing:
+        from scipy.optimize import linprog
 
     height, width = rows.shape
     basis, unit = basis / np.abs(basis).max(), np.eye(width)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy
 
 from pytulpa.approximation.frames import Frames
 from pytulpa.approximation.joint import Joint
@@ -17,6 +16,7 @@ from pytulpa.errors import InputError
 from pytulpa.families import resolve_family
 from pytulpa.families.base import Auxiliary, Family
 from pytulpa.families.rows import Rows
+from pytulpa.imports import scipy
 from pytulpa.likelihood.compress import least_squares_rows, merged_rows
 from pytulpa.likelihood.gathered import gathered_if_faster
 from pytulpa.likelihood.predictor import LinearPredictor

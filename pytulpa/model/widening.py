@@ -12,9 +12,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats, qr_root
+from pytulpa.imports import scipy
 from pytulpa.priors.coefficients import CoefficientPrior
 from pytulpa.samplers.shape import Shape
 

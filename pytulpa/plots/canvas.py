@@ -9,6 +9,7 @@ import numpy as np
 
 from pytulpa.arrays import Floats
 from pytulpa.errors import InputError, InputTypeError
+from pytulpa.imports import importing
 from pytulpa.plots.smoothing import heavy_tailed, wants_log
 
 Axes = Any  # matplotlib's, which is not imported until it is needed
@@ -20,7 +21,8 @@ _PANEL = (2.7, 1.9)  # inches
 
 def pyplot() -> Any:
     try:
-        from matplotlib import pyplot
+        with importing:
+            from matplotlib import pyplot
     except ImportError as error:
         raise ImportError("Plots need matplotlib, the `plot` extra: pip install matplotlib.") from error
     return pyplot
@@ -121,7 +123,8 @@ def tame_y(ax: Axes, values: Floats) -> None:
 
 
 def few_ticks(axis: Any, count: int = 4, integer: bool = False) -> None:
-    from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, ScalarFormatter
+    with importing:
+        from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, ScalarFormatter
 
     if axis.get_scale() == "linear":
         axis.set_major_locator(MaxNLocator(count, steps=[1, 2, 5, 10], integer=integer))

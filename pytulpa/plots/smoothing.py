@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytulpa.arrays import Floats
+from pytulpa.imports import importing
 
 _BINS = 512
 
@@ -70,7 +71,8 @@ class Smoother:
 
     def density(self, values: Floats) -> Floats:
         """Values beyond the grid count in the total, so the curve's area is the share that is shown."""
-        from scipy.ndimage import gaussian_filter1d
+        with importing:
+            from scipy.ndimage import gaussian_filter1d
 
         step = (self.high - self.low) / _BINS
         counts = np.histogram((_scaled(values, self.log) - self.low) / step, _BINS, (0, _BINS + 1e-9))[0]

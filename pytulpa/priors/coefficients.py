@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats, Ints, qr_root
+from pytulpa.imports import scipy
 from pytulpa.priors.base import Prior
 from pytulpa.priors.real import prior_normal, prior_student_t
 from pytulpa.priors.special import Special

@@ -9,13 +9,15 @@ import numpy as np
 
 from pytulpa.arrays import Floats
 from pytulpa.errors import InputError, InputTypeError
+from pytulpa.imports import importing
 from pytulpa.priors.arguments import as_floats
 from pytulpa.priors.base import Prior, register
 
 
 def _catalogued(name: object) -> Any:
     """The continuous distribution that scipy.stats lists under this name, or None."""
-    from scipy import stats
+    with importing:
+        from scipy import stats
 
     # vonmises repeats along the whole line, so it does not integrate to one there.
     found = vars(stats).get(name) if isinstance(name, str) and name != "vonmises" else None

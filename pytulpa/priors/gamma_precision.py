@@ -11,11 +11,11 @@ solving the second for x takes a few Newton steps.
 from typing import Any
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from pytulpa.arrays import Floats
 from pytulpa.errors import InputError, check_count, listing
+from pytulpa.imports import scipy
 from pytulpa.priors.arguments import as_floats, check_floats, common_shape
 from pytulpa.priors.log_gamma import log_gamma_density, log_gamma_quantile
 from pytulpa.seeds import as_generator

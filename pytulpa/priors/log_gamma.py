@@ -1,10 +1,10 @@
 """The distribution of log z for z ~ Gamma(shape, 1), accurate at tiny and at huge shapes."""
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from pytulpa.arrays import Floats
+from pytulpa.imports import scipy
 
 
 def log_gamma_density(log_z: Floats, shape: float | Floats) -> Floats:

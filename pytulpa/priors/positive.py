@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats
 from pytulpa.errors import check_between
+from pytulpa.imports import scipy
 from pytulpa.priors.arguments import check_finite, shown
 from pytulpa.priors.base import BoundedPrior, register
 from pytulpa.priors.log_gamma import log_gamma_density, log_gamma_quantile

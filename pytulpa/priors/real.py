@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from pytulpa.arrays import Floats
 from pytulpa.errors import InputError, check_between
+from pytulpa.imports import scipy
 from pytulpa.priors.arguments import Numbers, check_vector, common_shape, shown
 from pytulpa.priors.base import Prior, register
 

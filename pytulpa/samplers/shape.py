@@ -4,9 +4,9 @@ import functools
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats
+from pytulpa.imports import scipy
 
 _POINTS_A_DIMENSION = 4  # with fewer, estimated correlations are mostly noise
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from pytulpa.approximation.quantile_map import QuantileMap
 from pytulpa.arrays import Floats
+from pytulpa.imports import scipy
 from pytulpa.priors.coefficients import CoefficientPrior
 from pytulpa.samplers.frame import Frame, Gradient
 from pytulpa.samplers.shape import Shape

@@ -6,9 +6,9 @@ Tempering fixes the modes' shares when they part, and local moves never correct 
 from collections.abc import Sequence
 
 import numpy as np
-import scipy
 
 from pytulpa.approximation.newton import Mode
+from pytulpa.imports import scipy
 from pytulpa.samplers.density import Density
 from pytulpa.samplers.frame import Frame
 from pytulpa.samplers.mixture import Mixture

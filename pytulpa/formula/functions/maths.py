@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats
 from pytulpa.formula.functions.table import function
@@ -24,6 +23,7 @@ from pytulpa.formula.values import (
     vector,
     whole,
 )
+from pytulpa.imports import scipy
 
 _ZERO, _ONE = constant(0), constant(1)
 # The lambdas put off loading scipy.special until it is used.

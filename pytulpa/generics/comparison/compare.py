@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from pytulpa.arrays import Floats
 from pytulpa.criteria import Criteria, total_and_se
@@ -29,6 +28,7 @@ from pytulpa.generics.comparison.rivals import (
 )
 from pytulpa.generics.comparison.table import CaptionedTable
 from pytulpa.generics.evidence import logLik, wbic
+from pytulpa.imports import scipy
 
 _STRONG_EVIDENCE = 3.0  # nats: a Bayes factor of 20
 _CAPTIONS = {

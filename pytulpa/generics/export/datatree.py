@@ -13,6 +13,7 @@ from pytulpa.fit_data import FitData
 from pytulpa.generics.export.selection import cases_at, chosen_draws, draws_by_chain, variables_of
 from pytulpa.generics.prediction.cases import MOST_CELLS
 from pytulpa.generics.prediction.posterior import replicates
+from pytulpa.imports import importing
 from pytulpa.inference.chains import ChainInference
 from pytulpa.model.base import Model, distinct_names
 from pytulpa.model.regression import RegressionModel
@@ -59,7 +60,8 @@ def to_arviz(
 @to_arviz.register
 def _(fit: FitData, n_draws: int | None = None, seed: Any = None, *, pointwise: bool = True) -> Any:
     try:
-        import xarray
+        with importing:
+            import xarray
     except ImportError as error:
         raise ImportError("to_arviz() needs xarray, the `arviz` extra: pip install xarray.") from error
     rng = as_generator(seed)

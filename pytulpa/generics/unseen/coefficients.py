@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats, Ints
+from pytulpa.imports import scipy
 from pytulpa.model.regression import RegressionModel
 from pytulpa.priors.coefficients import NORMAL
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.formula.design import Design
+from pytulpa.imports import scipy
 from pytulpa.model.regression import RegressionModel
 
 _ROUNDING = 1e-10  # a share of a sum of squares that counts as none

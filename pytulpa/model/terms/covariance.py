@@ -6,9 +6,9 @@ The *angles* are the inverse tanh of the partial correlations, which LKJ's prior
 import math
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats
+from pytulpa.imports import scipy
 from pytulpa.linalg import stacks
 
 Pairs = list[tuple[int, int]]  # the row and column of each correlation

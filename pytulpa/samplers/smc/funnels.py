@@ -9,9 +9,9 @@ import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats, Ints
+from pytulpa.imports import scipy
 from pytulpa.samplers.density import Density, Particles
 from pytulpa.samplers.frame import Frame, Gradient
 from pytulpa.samplers.kernels.accept import Step, metropolis

@@ -8,9 +8,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats
+from pytulpa.imports import scipy
 from pytulpa.samplers.density import Density, Particles, concatenate
 from pytulpa.samplers.kernels.random_walk import random_walk_step
 from pytulpa.samplers.mixture import Mixture, fit_mixture

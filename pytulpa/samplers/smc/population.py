@@ -7,9 +7,9 @@ from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Bools, Floats
+from pytulpa.imports import scipy
 from pytulpa.samplers.density import Density, Particles
 from pytulpa.samplers.frame import Frame
 from pytulpa.samplers.kernels.relabel import relabel

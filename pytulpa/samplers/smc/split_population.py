@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy
 
 from pytulpa.arrays import Floats, Ints
+from pytulpa.imports import scipy
 from pytulpa.samplers.adaptation import adapt
 from pytulpa.samplers.mixture import Mixture
 from pytulpa.samplers.shape import Shape
