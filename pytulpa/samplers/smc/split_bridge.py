@@ -115,7 +115,9 @@ class _Bridge:
             if record := self._by_importance(draws, refitted=False):
                 return record
             variance = wider.noise_variance(self._rng)
-            if exact and variance > (_NOISY if 1000 * exact.cost > _ADAPTING_SECONDS else _QUIET):
+            # With other effects to hold as well, tables cost more than they save.
+            alone = exact and exact.n_held == wider.n_held
+            if exact and alone and variance > (_NOISY if 1000 * exact.cost > _ADAPTING_SECONDS else _QUIET):
                 density = exact
             elif variance > _QUIET or not wider.n_held:
                 return self._by_moves(draws if draws.density is plain else self._draw(plain), plain)
