@@ -73,6 +73,12 @@ def _expected_log_lik(posterior, nodes, beta, nudge=1e-4):
 
 
 def solve(posterior, wbic=False):
+    """A lattice can lose the end of a ridge, so of the posterior's forms the one with most mass is right."""
+    truths = (_solve(form, wbic) for form in posterior.forms())
+    return max(truths, key=lambda truth: truth.log_evidence - 3 * truth.error)
+
+
+def _solve(posterior, wbic):
     _, nodes, error, modes = _integrate(posterior, 1.0)
     count = sum(mode.log_mass > modes[0].log_mass - np.log(1000) for mode in modes)
     truth = Truth(nodes.log_total, float(error), summarise(posterior, nodes), modes=int(count))
@@ -106,6 +112,10 @@ class Posterior:
     most = 400_000  # nodes of one lattice
     plateau = False  # whether the likelihood levels off, and leaves the coefficients a prior's heavy tail
     scales = ()  # the axis and prior of each parameter that is the log of a scale
+
+    def forms(self):
+        """The same density on each set of axes that might suit it."""
+        return [self]
 
     def log_scales_prior(self, points):
         return sum(_log_scale_prior(prior, points[:, axis]) for axis, prior in self.scales)
@@ -313,6 +323,15 @@ class NormalMixed(Posterior):
         self.scales = [(axis, re_prior) for axis in range(len(sds))] + [(-1, phi)] * isinstance(phi, Prior)
         self.units, self.n_sds, self.z = np.full(len(self.names) - self.width, 0.3), len(sds), z
 
+    def forms(self):
+        """Centred axes too, if the main mode's correlation is far more extreme on these than on those."""
+        if not self.correlated:
+            return [self]
+        height, centred = functools.partial(self.height, beta=1.0), Centred(self, self.z[:, 1].mean())
+        mode = grid.find_modes(height, self.starts(height), self.units)[0].centre[None]
+        here, there = np.abs([mode[0, self.n_sds], centred.moved(mode, centred.mean)[0, self.n_sds]])
+        return [self, centred] if here > there + 4 else [self]
+
     def _swept(self, points, beta):
         noise = (
             np.exp(2 * points[:, -1]) if isinstance(self.phi, Prior) else np.full(len(points), self.phi)
@@ -379,6 +398,35 @@ class NormalMixed(Posterior):
         points = [np.log(np.hypot(level, shift)), np.log(slope), -np.arcsinh(shift / level)]
         noise = np.full(len(level), np.log(self.within[-1, -1] / len(self.y) + 1e-9) / 2)
         return np.column_stack([*points, *[noise] * isinstance(self.phi, Prior)])
+
+
+class Centred(Posterior):
+    """A `NormalMixed` whose axes have the intercepts' SD and correlation at the column's `mean`.
+
+    Far from the column's origin, what is an open ridge on these axes is a narrowing one on the others.
+    """
+
+    def __init__(self, raw, mean):
+        self.raw, self.mean, self.y, self.names, self.units = raw, mean, raw.y, raw.names, raw.units
+
+    def moved(self, points, by):
+        moved, sd, angle = points.copy(), np.exp(points[:, 0]), points[:, self.raw.n_sds]
+        along, across = sd * np.tanh(angle) + by * np.exp(points[:, 1]), sd / np.cosh(angle)
+        moved[:, 0], moved[:, self.raw.n_sds] = np.log(np.hypot(along, across)), np.arcsinh(along / across)
+        return moved
+
+    def height(self, points, beta):
+        moved = self.moved(points, -self.mean)
+        return self.raw.height(moved, beta) + points[:, 0] - moved[:, 0]
+
+    def values(self, points):
+        return self.raw.values(self.moved(points, -self.mean))
+
+    def doubt(self, nodes, beta):
+        return self.raw.doubt(grid.Nodes(self.moved(nodes.points, -self.mean), nodes.log_weights), beta)
+
+    def starts(self, height):
+        return self.moved(self.raw.starts(lambda points: height(self.moved(points, self.mean))), self.mean)
 
 
 class Intercepts(Posterior):
