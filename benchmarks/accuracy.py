@@ -2,6 +2,7 @@
 
 import argparse
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
@@ -14,6 +15,8 @@ from benchmarks.cases import CASES, EXACT, reader
 from benchmarks.report import number, table
 from tests.stress import hard, verdicts
 from tests.stress.verdicts import SLACK
+
+warnings.filterwarnings("ignore", "`beta_prior` overrules the data")  # some cases do so on purpose
 
 SPARSE = {
     "12,500 binary pairs": ("binomial", 12_500, -6, 5),

@@ -125,5 +125,5 @@ class TallLikelihood(Likelihood):
             row[:] = likelihood.value(own, aux) - taylor.at(delta)
         spread = (remainders - remainders.mean(axis=0)) * np.sqrt(_REPLICATES / (_REPLICATES - 1))
         # The chances share a random threshold, which scales all the rows' remainders at once.
-        shared = remainders.sum(axis=0) / np.sqrt(max(np.count_nonzero(self.sample.chances < 1), 1))
+        shared = remainders.sum(axis=0) / np.sqrt(max(int(np.count_nonzero(self.sample.chances < 1)), 1))
         return np.vstack([spread, shared])
