@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from pytulpa.arrays import Floats, qr_root
-from pytulpa.families.base import Family, Rows
+from pytulpa.families.base import Family
+from pytulpa.families.rows import Rows
 from pytulpa.formula import Design, Recipe
 from pytulpa.formula.evaluate import Evaluator
 from pytulpa.likelihood.predictor import LinearPredictor

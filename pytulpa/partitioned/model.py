@@ -12,7 +12,7 @@ import pandas as pd
 from pytulpa.arrays import Floats
 from pytulpa.criteria import LogLik
 from pytulpa.errors import InputError
-from pytulpa.families.base import Rows
+from pytulpa.families.rows import Rows
 from pytulpa.formula import Design, Recipe
 from pytulpa.inference.tall import covers, infer_from_summaries
 from pytulpa.likelihood.summary import Request, Summary

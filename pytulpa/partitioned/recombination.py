@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytulpa.arrays import Floats, Ints
-from pytulpa.families.base import Rows
+from pytulpa.families.rows import Rows
 from pytulpa.imports import scipy
 
 _GROUPS_A_FEATURE = 16  # each round keeps about one row in this many

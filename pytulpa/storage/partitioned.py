@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from pytulpa.families.base import Rows
+from pytulpa.families.rows import Rows
 from pytulpa.model.build import Arguments
 from pytulpa.model.spec import ModelSpec
 from pytulpa.model.weights import WeightSums
