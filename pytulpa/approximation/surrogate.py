@@ -169,7 +169,8 @@ class Surrogate(ABC):
         cliffs = (fits.loading > CLIFF) & (not steep)
         if (cliffs & (fits.heights > top - _PLAUSIBLE)).any():
             return self._fit_nodes(mode, steep=True)
-        for own in radii:
+        is_scale = np.append(np.zeros(int(self.joint.has_dispersion), bool), self.joint.latent.scales)
+        for own, unit, of_sd in zip(radii, root.diagonal(), is_scale, strict=True):
             knots, falls = [(0.0, 0)], []
             for sign in (-1, 1):
                 reached, height, fall = 0.0, top, own[0]
@@ -184,6 +185,8 @@ class Surrogate(ABC):
                     nodes.append(fits.take([number]))
                 start += len(own)
                 falls.append(max(fall, _LEAST_FALL))
+            if of_sd:  # towards zero the likelihood levels off, which leaves the prior's one nat a unit
+                falls[0] = min(falls[0], unit)
             points, numbers = map(np.array, zip(*sorted(knots), strict=True))
             self._lines.append(_Axis(Knots(points, steep), numbers, (falls[0], falls[1])))
         return nodes
@@ -239,6 +242,11 @@ class Surrogate(ABC):
     def width(self) -> int:
         """The numbers that `given` holds for each particle."""
 
+    @property
+    def fewest(self) -> int:
+        """Particles in a block: enough to pay for its many calls, while it takes under 100 MB."""
+        return int(np.clip(2**23 // self.width, 1, 96))
+
     def log_marginal(self, hyper: Floats) -> Floats:
         """The hyperparameters' unnormalised log density. Beyond the last nodes it falls linearly."""
         fallen = np.zeros(len(hyper))
@@ -251,7 +259,7 @@ class Surrogate(ABC):
                 np.maximum(inside - y, 0) @ below + np.maximum(y - inside, 0) @ above,
             )
         parts = map_blocks(
-            lambda part: self._log_marginal(hyper[part]), slices(len(hyper), 2 * BLOCK_SIZE // self.width)
+            lambda part: self._log_marginal(hyper[part]), slices(len(hyper), max(2 * BLOCK_SIZE // self.width, self.fewest))
         )
         heights = np.concatenate(list(parts)) - fallen
         return np.where(np.isfinite(heights), heights, -np.inf)
