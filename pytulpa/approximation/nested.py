@@ -45,7 +45,11 @@ class NestedFrame(SplitFrame):
             self._map.reference,
             modes[0].log_mass,
         )
-        fewest = max(_FEWEST_IN_A_BLOCK, surrogate.fewest) if own else min(max(8 * BLOCK_SIZE // joint.dim, 24), 64)
+        fewest = (
+            max(_FEWEST_IN_A_BLOCK, surrogate.fewest)
+            if own
+            else min(max(8 * BLOCK_SIZE // joint.dim, 24), 64)
+        )
         self.block = max(2 * BLOCK_SIZE // max(surrogate.width // 4, joint.dim), fewest)
         self.cost = 3e-8 * joint.dim + (pattern.cost if own else 1e-10 * pattern.n_entries)
         self.n_global, self.may_have_tails = len(joint.dense), not (joint.log_concave and joint.smooth)

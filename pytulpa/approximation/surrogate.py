@@ -259,7 +259,8 @@ class Surrogate(ABC):
                 np.maximum(inside - y, 0) @ below + np.maximum(y - inside, 0) @ above,
             )
         parts = map_blocks(
-            lambda part: self._log_marginal(hyper[part]), slices(len(hyper), max(2 * BLOCK_SIZE // self.width, self.fewest))
+            lambda part: self._log_marginal(hyper[part]),
+            slices(len(hyper), max(2 * BLOCK_SIZE // self.width, self.fewest)),
         )
         heights = np.concatenate(list(parts)) - fallen
         return np.where(np.isfinite(heights), heights, -np.inf)

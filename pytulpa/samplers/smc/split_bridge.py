@@ -41,7 +41,7 @@ _ADAPTING_SECONDS, _ADAPTING_ROUNDS = 1.5, (3, 10)
 _SECONDS = 0.03  # worth spending, for each 1,000 particles, on precision beyond what is vouched for
 _EVIDENCE_WANTED = 0.08  # nats, with 1,000 particles
 _WBIC_WANTED, _WBIC_SECONDS = 0.2, 1.5  # an error, and what may be spent on it
-_MOST_TIES = 0.03  # of the draws. They upset Pareto smoothing
+_MOST_TIES = 0.01  # of the draws. They upset Pareto smoothing
 _MOST_STORED = 3e7  # coordinates of pooled points
 _MOST_CROSSINGS = 8
 
