@@ -1,5 +1,7 @@
 """Funnels, small modes, thin tails and many latent values: the stated errors must cover exact answers."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,7 +39,7 @@ def centred_schools(effects, gradient=None, **control):
         return normal(EFFECTS, p["theta"], ERRORS) + hierarchy
 
     prior = dict(mu=NORMAL(0, 5), tau=tp.prior_half_cauchy(5), theta=[NORMAL(0, 20)] * 8)
-    return tp.tulpa_smc_fit(log_lik, prior, control=dict(seed=0, **control), gradient=gradient)
+    return tp.tulpa_smc_fit(log_lik, prior, control={"seed": 0, **control}, gradient=gradient)
 
 
 def schools_gradient(p):
@@ -78,6 +80,14 @@ def test_a_neck_that_cannot_be_entered_raises(monkeypatch):
     monkeypatch.setattr("pytulpa.samplers.smc.population.noncentred", lambda rng, density, _: density.frame)
     with pytest.raises(tp.SamplerError, match=r"trapped|drifting"):
         centred_schools(standard_normal, schools_gradient, smc_max_moves=50)
+
+
+def test_one_clear_look_does_not_vouch_for_a_neck(monkeypatch):
+    looks = itertools.cycle([0.005, 0.005, 0.0])
+    monkeypatch.setattr("pytulpa.samplers.smc.engine.record_by_importance", lambda *_: None)
+    monkeypatch.setattr("pytulpa.samplers.smc.trajectories._trapped_share", lambda *_: next(looks))
+    with pytest.raises(tp.SamplerError, match="trapped"):
+        tp.tulpa_smc_fit(lambda p: normal(1, p["mu"][:, None], 1), {"mu": NORMAL(0, 1)}, control={"seed": 0})
 
 
 def test_noncentring_is_a_bijection_with_its_jacobian_and_force():

@@ -19,7 +19,8 @@ _FIRST_ROUNDS = 4
 _PASSES_A_MOVE = 8
 _MOST_BRIDGE_ROUNDS = 6
 _FAR_END, _HIGH = 0.02, 0.9  # quantiles of a coordinate, and of the density
-_MOST_TRAPPED = 0.002  # funnels were found to lack about 15 times the trapped share of their mass
+_MOST_TRAPPED = 0.002
+_LACKING = 15.0  # funnels were found to lack about this many times the trapped share of their mass
 
 
 def record_by_trajectories(population: Population, request: Request) -> Record:
@@ -37,6 +38,7 @@ def record_by_trajectories(population: Population, request: Request) -> Record:
     states, stein = [population.particles], SteinControls(density)
     more = min(_FIRST_ROUNDS - 1, mover.reserve)
     drifted = _shifted(before, population.particles.log_lik, population.lineage.family)
+    trapped, lacking = 0, 0.0
     while True:
         for _ in range(more):
             moved = mover.walk(density, population.particles, metric)
@@ -55,8 +57,11 @@ def record_by_trajectories(population: Population, request: Request) -> Record:
             metric = population.metric(moved=True)
             continue
         more = effort.more_rounds(len(states), table, evidence_error=0.0)
-        trapped = not more and _trapped(density, states)
-        if trapped or not (more or effort.vouched(table, 0.0)):
+        if not more:
+            # One clear look after several that were not is more likely luck than an escape.
+            share = _trapped_share(density, states)
+            trapped, lacking = trapped + 1 if share else max(trapped - 1, 0), max(lacking, _LACKING * share)
+        if (trapped and not more) or not (more or effort.vouched(table, 0.0)):
             more = effort.overtime(len(states))
         if not more:
             break
@@ -77,6 +82,7 @@ def record_by_trajectories(population: Population, request: Request) -> Record:
     missed = drifted * population.rise * float(points.log_lik.mean() - population.resampled.mean())
     path = Estimate(population.path.value, math.hypot(population.path.mcse, missed))
     evidence = _better(Estimate(bridged.value, math.hypot(bridged.mcse, slow_part)), path)
+    evidence = Estimate(evidence.value, math.hypot(evidence.mcse, lacking))
     if not effort.vouched(table, evidence.mcse):
         raise Unvouched(
             f"its errors stayed at {evidence.mcse:.2g} in the log evidence and "
@@ -107,21 +113,21 @@ def _remembers(table: Tabulation, rounds: int) -> bool:
     return not np.corrcoef(log_lik[0], log_lik[-1])[0, 1] < 0.3
 
 
-def _trapped(density: Density, states: list[Particles]) -> bool:
-    """Whether particles stay at the far end of a coordinate, at a high density, for half of the record.
+def _trapped_share(density: Density, states: list[Particles]) -> float:
+    """Of the particles that stay at the far end of a coordinate, at a high density, for half of the record.
 
     Mass that takes longer to leave than the record lasts also takes longer to enter, and so is missing.
     A density above the usual shows that the region narrows, and is not just a small mode of its own.
     """
     if len(states) < _FIRST_ROUNDS:
-        return False
+        return 0.0
     late = states[len(states) // 2 :]
     late = late[:: max(len(late) // 16, 1)]
     z, height = np.array([state.z for state in late]), sum(map(density.log_posterior, late), np.zeros(1))
     slow = z[:, height > np.quantile(height, _HIGH)]
     low, high = np.quantile(z[-1], [_FAR_END, 1 - _FAR_END], axis=0)
     count = max((slow <= low).all(axis=0).sum(axis=0).max(), (slow >= high).all(axis=0).sum(axis=0).max())
-    return bool(count > max(_MOST_TRAPPED * z.shape[1], 1))
+    return float(count / z.shape[1]) if count > max(_MOST_TRAPPED * z.shape[1], 1) else 0.0
 
 
 def _bridged(population: Population, points: Particles, families: Ints, rounds: int) -> Estimate:
