@@ -63,11 +63,16 @@ def has_far_rows(matrix: Floats, weights: Floats) -> bool:
 
 
 def widened_to_fit(
-    prior: CoefficientPrior, parts: Sequence[slice], fit: Fit, tied: slice | None = None
+    prior: CoefficientPrior,
+    parts: Sequence[slice],
+    fit: Fit,
+    far_rows: Callable[[], bool],
+    tied: slice | None = None,
 ) -> CoefficientPrior:
     """Give `prior` itself, or one whose defaults are wider.
 
     The `parts` stay independent of each other. The one that is `tied` widens alike in all directions.
+    Where `far_rows` set a column's scale, the default is too tight for the rest, and yields to weaker data.
     """
     own = np.flatnonzero(prior.from_data)
 
@@ -79,6 +84,8 @@ def widened_to_fit(
     if (flat := fit_under(_ALL_BUT_FLAT)) is None:
         return prior
     axes = _Axes.of(flat)
+    if (lenient := dataclasses.replace(axes, determined=0.0)).pulled > axes.pulled and far_rows():
+        axes = lenient
     # Coefficients are as far out as their predictor is, but tied values only as far as a typical one.
     members = [
         (where, math.sqrt(where.sum()) if part == tied else 1.0)
@@ -116,6 +123,7 @@ class _Axes:
     distances: Floats
     errors: Floats
     kin: Floats  # (axes, axes), from 0 to 1
+    determined: float = _DETERMINED
 
     @classmethod
     def of(cls, scores: Shape) -> "_Axes":
@@ -143,7 +151,7 @@ class _Axes:
     @functools.cached_property
     def pulled(self) -> float:
         """From 0 to 1, as the default's pull on a well determined estimate passes what is tolerated."""
-        determined = np.minimum(_DETERMINED * self.errors, _FAR + _ALLOWANCE * self.errors)
+        determined = np.minimum(self.determined * self.errors, _FAR + _ALLOWANCE * self.errors)
         onset = np.maximum(_TOLERATED * (self.errors + 1 / self.errors), determined)
         return _ramp(float((self._together / onset).max()))
 

@@ -63,7 +63,7 @@ def _wider_priors(
             free = _Unpushed(auxiliary.names, auxiliary.guess, _last_sd(prior))
         return next(iter(search(prior.take(slice(size)), free, afresh)), None)
 
-    wider = widened_to_fit(default, parts, fit, tied=cutpoints)
+    wider = widened_to_fit(default, parts, fit, lambda: _has_far_rows(model, target), tied=cutpoints)
     if wider is default:
         return None
     if isinstance(auxiliary, Cutpoints) and not math.isclose(_last_sd(wider), auxiliary.sd):

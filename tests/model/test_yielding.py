@@ -239,7 +239,7 @@ def test_the_widening_is_continuous_in_the_data():
 def covariance_for(estimate, root):
     ones = np.ones(len(estimate))
     prior = CoefficientPrior(np.diag(ones), 0 * ones, NORMAL * ones, 0.0, ones > 0)
-    wider = widened_to_fit(prior, [slice(0, len(ones))], lambda _: Shape(estimate, root))
+    wider = widened_to_fit(prior, [slice(0, len(ones))], lambda _: Shape(estimate, root), lambda: False)
     assert wider.log_det == pytest.approx(np.linalg.slogdet(wider.root)[1], abs=1e-8)
     return np.linalg.inv(wider.root.T @ wider.root)
 

@@ -15,7 +15,7 @@ def test_an_awkward_model_has_its_exact_answer(seed):
     verdicts.assert_right(verdicts.fit(problem.call, seed=seed, wbic=wbic), solve(problem.posterior, wbic))
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", [*range(18), 127])  # the last has a far row and a weak slope
 def test_default_priors_yield_to_a_well_determined_likelihood(seed):
     call, _, maximum = defaults.random_comparison(seed)
     assert defaults.distance(verdicts.fit(call, seed=seed), *maximum) < 1
