@@ -244,8 +244,8 @@ class Surrogate(ABC):
 
     @property
     def fewest(self) -> int:
-        """Particles in a block: enough to pay for its many calls, while it takes under 100 MB."""
-        return int(np.clip(2**23 // self.width, 1, 96))
+        """Particles in a block: enough to pay for its many calls, while its table takes under 10 MB."""
+        return int(np.clip(2**20 // self.width, 1, 96))
 
     def log_marginal(self, hyper: Floats) -> Floats:
         """The hyperparameters' unnormalised log density. Beyond the last nodes it falls linearly."""
