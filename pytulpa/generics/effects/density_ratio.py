@@ -11,7 +11,6 @@ import numpy as np
 
 from pytulpa.arrays import Floats
 from pytulpa.criteria.mean_error import error_of_mean
-from pytulpa.errors import warn
 from pytulpa.fit_data import FitData
 from pytulpa.imports import scipy
 from pytulpa.model.base import ModelTarget
@@ -63,9 +62,8 @@ def savage_dickey(
     with thread_pool(), np.errstate(all="ignore"):
         density, error = _log_posterior_density(fit, weights, constant)
     if not error < _ROUGH:
-        warn(
-            "The constraint lies far out in the posterior's tail, where few draws bear on it, so the Bayes "
-            f"factor is rough and probably too small. {_INSTEAD}"
+        raise NoBayesFactor(
+            f"the constraint lies so far out in the posterior's tail that too few draws bear on it. {_INSTEAD}"
         )
     return (density - prior[0], math.hypot(error, prior[1])), notes
 

@@ -134,3 +134,10 @@ def test_a_custom_model():
     )
     assert fit.hypothesis("a > 0")["probability"][0] == (fit.draws["a"] > 0).mean()
     assert pt.model_table(fit).table.loc["a", "model1"] == f"{fit.coef()['a']:.3f}"
+
+
+def test_a_constraint_beyond_the_draws_reach_gets_no_bayes_factor():
+    cars = pt.tulpa("mpg ~ wt", pt.load_data("mtcars"), control=dict(seed=1))
+    with pytest.warns(pt.TulpaWarning, match="too few draws"):
+        found = pt.hypothesis(cars, "wt = 10")
+    assert np.isnan(found["bayes_factor"]).all()
