@@ -52,8 +52,8 @@ class Algebra:
         ]
         if (crossed := self.pattern.n_border - len(dense)) > MOST_CROSSED:
             raise InputError(
-                f"The model has {crossed:,} crossed or dense effects besides those of its largest factor, above "
-                f"the limit of {MOST_CROSSED:,}. Drop one of those terms, or give it fewer levels or knots."
+                f"The model has {crossed:,} crossed or dense effects besides those of its largest factor, "
+                f"above the limit of {MOST_CROSSED:,}. Drop such a term, or give it fewer levels or knots."
             )
         self.curvature = Curvature(predictor, self.pattern)
         self.cutpoint_places = self.pattern.position(dense[: len(dense) - size, None], np.arange(n_latent))

@@ -63,7 +63,7 @@ def savage_dickey(
         density, error = _log_posterior_density(fit, weights, constant)
     if not error < _ROUGH:
         raise NoBayesFactor(
-            f"the constraint lies so far out in the posterior's tail that too few draws bear on it. {_INSTEAD}"
+            f"the constraint is so far into the posterior's tail that too few draws bear on it. {_INSTEAD}"
         )
     return (density - prior[0], math.hypot(error, prior[1])), notes
 
