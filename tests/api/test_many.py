@@ -72,6 +72,12 @@ def test_threads():
         check(executor)
 
 
+ELSEWHERE = pytest.mark.skipif(
+    "PYTULPA_SEED_SHIFT" in os.environ, reason="other processes do not shift their seeds"
+)
+
+
+@ELSEWHERE
 def test_processes_and_one_that_dies():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
         check(executor)
@@ -79,6 +85,7 @@ def test_processes_and_one_that_dies():
     assert list(outcomes) == ["first"] and list(outcomes.failures) == ["dies"]
 
 
+@ELSEWHERE
 def test_a_dask_cluster(tmp_path):
     distributed = pytest.importorskip("distributed")
     loopback = dict(

@@ -1,5 +1,6 @@
 """Funnels, small modes, thin tails and many latent values: the stated errors must cover exact answers."""
 
+import collections
 import itertools
 
 import numpy as np
@@ -83,9 +84,11 @@ def test_a_neck_that_cannot_be_entered_raises(monkeypatch):
 
 
 def test_one_clear_look_does_not_vouch_for_a_neck(monkeypatch):
-    looks = itertools.cycle([0.005, 0.005, 0.0])
+    looks = collections.defaultdict(lambda: itertools.cycle([0.005, 0.005, 0.0]))  # by each attempt's size
     monkeypatch.setattr("pytulpa.samplers.smc.engine.record_by_importance", lambda *_: None)
-    monkeypatch.setattr("pytulpa.samplers.smc.trajectories._trapped_share", lambda *_: next(looks))
+    monkeypatch.setattr(
+        "pytulpa.samplers.smc.trajectories._trapped_share", lambda _, states: next(looks[len(states[0])])
+    )
     with pytest.raises(tp.SamplerError, match="trapped"):
         tp.tulpa_smc_fit(lambda p: normal(1, p["mu"][:, None], 1), {"mu": NORMAL(0, 1)}, control={"seed": 0})
 

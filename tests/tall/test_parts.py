@@ -130,4 +130,6 @@ def test_intervals_from_an_outline_are_those_of_the_draws(long_fit):
     quantiles = np.quantile(draws, [0.025, 0.975], axis=0)
     # A tail quantile of 1,000 draws is out by 0.085 SDs.
     assert (np.abs(limits - quantiles) < 4 * 0.085 * draws.std(axis=0)).all()
-    np.testing.assert_allclose(limits[:, 33:39], quantiles[:, 33:39], rtol=0.05)  # the level without events
+    # The level without events takes the draws' own quantiles, which lie between two order statistics.
+    low, high = (np.quantile(draws[:, 33:39], [0.025, 0.975], axis=0, method=m) for m in ("lower", "higher"))
+    assert (low * (1 - 1e-9) <= limits[:, 33:39]).all() and (limits[:, 33:39] <= high * (1 + 1e-9)).all()

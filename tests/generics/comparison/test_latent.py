@@ -103,9 +103,15 @@ def test_an_effect_a_row_does_not_beat_the_true_model():
 def test_many_rows_of_high_k_are_refitted_in_folds():
     fit, data, cover = normal_model([("x", "pair")], 3, 0.1)
     result = mended_loo(fit, "compare_models", pt.loo(fit, quiet=True))
-    gaps = result.pointwise - predictive(data["y"], cover, 0.1, data["row"]).logpdf(data["y"])
-    high = result.reloo_idx
-    assert len(high) > 10 and (np.abs(gaps[high]) < 5 * result.pointwise_mcse[high] + 0.1).all()
+    high, folds = np.asarray(result.reloo_idx), np.arange(ROWS)
+    for rows, _ in unrelated_folds(fit.model, fit.inference.sample, high, 10).values():
+        folds[rows] = rows[0]
+    by_fold, by_row = (
+        predictive(data["y"], cover, 0.1, each).logpdf(data["y"]) for each in (folds, data["row"])
+    )
+    gaps = (result.pointwise - by_fold)[high]
+    assert len(high) > 10 and (np.abs(gaps) < 5 * result.pointwise_mcse[high] + 1e-6).all()
+    assert abs((by_fold - by_row).sum()) < 1
     table = pt.compare_models(fit)
     assert "scored by refitting" in str(table) and table["elpd"][0] == result.elpd_loo
 
