@@ -106,16 +106,22 @@ def find_modes(
     max_iter: int = 200,
 ) -> list[Mode]:
     """Climb from each of `starts` with dense algebra. Only the `moving` coordinates change."""
+    # A point without derivatives, as on a link's boundary, cannot be left, but is no mode.
+    smooth = np.ones(len(starts), bool)
 
     def expand(points: Floats) -> tuple[Floats, Floats, Floats]:
         gradient = density.gradient(points, temperature)[:, moving]
+        precision = density.precision(points, temperature)[:, moving, moving]
+        smooth[:] = np.isfinite(gradient).all(axis=1) & np.isfinite(precision).all(axis=(1, 2))
         gradient[~np.isfinite(gradient)] = 0
-        factors = stacks.cholesky(density.precision(points, temperature)[:, moving, moving].T)[0]
+        factors = stacks.cholesky(precision.T)[0]
         whitened, direction = stacks.solve(factors, gradient.T[:, None]), np.zeros_like(points)
         direction[:, moving] = stacks.solve(factors, whitened, transposed=True)[:, 0].T
         return direction, (whitened[:, 0] ** 2).sum(axis=0) / 2, factors
 
     found = climb(lambda points: density.log_density(points, temperature), expand, starts, tol, max_iter)
     factors = found.expansion.transpose(2, 0, 1)
-    rows = zip(found.points, found.heights.tolist(), factors, found.converged.tolist(), strict=True)
+    rows = zip(
+        found.points, found.heights.tolist(), factors, (found.converged & smooth).tolist(), strict=True
+    )
     return [Mode(*row, found.steps) for row in rows]

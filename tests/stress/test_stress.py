@@ -6,7 +6,9 @@ from tests.stress import calibration, defaults, models, verdicts
 from tests.stress.posteriors import solve
 
 LEVEL = 1e-3
-SEEDS = [*range(41), 130]  # the last has a light mode, far from the main one in SDs but near it in the data
+# 130 has a light mode, far from the main one in SDs but near it in the data. In 2105 the prior's centre is on
+# the link's boundary, where the likelihood is finite.
+SEEDS = [*range(41), 130, 2105]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
