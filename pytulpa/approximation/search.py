@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytulpa.approximation.boundary import balance_barrier, with_barrier
+from pytulpa.approximation.charts import StatedChart
 from pytulpa.approximation.conditional import Normals, best_fits, can_tilt, laplace_fits
 from pytulpa.approximation.joint import Joint
 from pytulpa.approximation.modes import NEGLIGIBLE, search_modes
@@ -25,6 +26,7 @@ _ROUGH = 0.5  # nats: how near the mode the latent values need be, to update the
 _LEAST_CURVATURE = 0.25  # a log SD's prior is almost straight in its tails
 _LONGEST_STEP, _STEPS = 1.5, (np.ones(1), np.full(1, 0.4), np.full(1, 0.1))
 _NEAR_ENOUGH, _MOST_STEPS = 0.2, 30  # nats. A frame need not be centred on the mode
+_COMPASS_STEPS, _COMPASS_SECONDS = np.array([0.05, 0.2, 0.7, 2.0, 5.0]), 1e-3  # the second is for one fit
 _SEARCH_POWER = 0.2  # of the barrier, while it is not known which rows bind
 
 
@@ -54,7 +56,28 @@ class HyperMode:
 
 def scan(joint: Joint, temperature: float) -> list[Normals]:
     """A point near each mode, however little mass it holds, the highest first."""
-    return rest_from(searchable(joint, temperature), search_starts(joint, temperature), temperature)
+    barred = searchable(joint, temperature)
+    ends = rest_from(barred, search_starts(joint, temperature), temperature)
+    affordable = joint.algebra.pattern.cost + 40 * joint.cost < _COMPASS_SECONDS
+    if len(ends) > 1 and affordable and (chart := StatedChart.of(joint)).parts:
+        # A tight prior on raw columns bends the way to a mode, which the updates above cannot follow.
+        ends += [_compass_search(barred, chart, end, temperature) for end in ends]
+    return sorted(ends, key=lambda fit: -fit.heights[0])
+
+
+def _compass_search(joint: Joint, chart: StatedChart, fit: Normals, temperature: float) -> Normals:
+    """Take the best move along any one of the `chart`'s axes, for as long as that gains."""
+    size = joint.n_latent
+    moves = np.kron(np.eye(joint.dim - size), np.append(_COMPASS_STEPS, -_COMPASS_STEPS)[:, None])
+    for _ in range(2 * _MOST_STEPS):
+        hyper = fit.theta[0, size:]
+        points = chart.forward(np.vstack([chart.inverse(hyper[None]) + moves, chart.starts(hyper)]))[0]
+        starts = np.column_stack([fit.theta[:, :size].repeat(len(points), axis=0), points])
+        fits = laplace_fits(joint, starts, temperature, _ROUGH)
+        if not fits.heights.max() > fit.heights[0] + _NEAR_ENOUGH:
+            break
+        fit = fits.take([int(fits.heights.argmax())])
+    return fit
 
 
 def searchable(joint: Joint, temperature: float) -> Joint:

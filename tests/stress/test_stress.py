@@ -32,3 +32,9 @@ def test_each_family_is_calibrated(name):
 
 def test_calibration_catches_the_wrong_prior():
     assert calibration.p_value(calibration.quantiles("poisson", 25, fitted_sd=0.1)) < LEVEL
+
+
+def test_a_tight_prior_on_raw_slopes_hides_no_mode():
+    """The exact evidence is from `solve`, which is too slow here to run each time."""
+    fit = verdicts.fit(models.random_problem(3008).call, seed=0)
+    assert abs(fit.log_evidence + 539.715) < 5 * fit.log_evidence_mcse + 0.02
