@@ -38,7 +38,7 @@ def record_by_trajectories(population: Population, request: Request) -> Record:
     states, stein = [population.particles], SteinControls(density)
     more = min(_FIRST_ROUNDS - 1, mover.reserve)
     drifted = _shifted(before, population.particles.log_lik, population.lineage.family)
-    trapped, lacking = 0, 0.0
+    trapped, shares = 0, [0.0]
     while True:
         for _ in range(more):
             moved = mover.walk(density, population.particles, metric)
@@ -59,8 +59,8 @@ def record_by_trajectories(population: Population, request: Request) -> Record:
         more = effort.more_rounds(len(states), table, evidence_error=0.0)
         if not more:
             # One clear look after several that were not is more likely luck than an escape.
-            share = _trapped_share(density, states)
-            trapped, lacking = trapped + 1 if share else max(trapped - 1, 0), max(lacking, _LACKING * share)
+            shares.append(_trapped_share(density, states))
+            trapped = trapped + 1 if shares[-1] else max(trapped - 1, 0)
         if (trapped and not more) or not (more or effort.vouched(table, 0.0)):
             more = effort.overtime(len(states))
         if not more:
@@ -82,7 +82,8 @@ def record_by_trajectories(population: Population, request: Request) -> Record:
     missed = drifted * population.rise * float(points.log_lik.mean() - population.resampled.mean())
     path = Estimate(population.path.value, math.hypot(population.path.mcse, missed))
     evidence = _better(Estimate(bridged.value, math.hypot(bridged.mcse, slow_part)), path)
-    evidence = Estimate(evidence.value, math.hypot(evidence.mcse, lacking))
+    # Among many coordinates one look can find a few trapped by chance, so the second largest share counts.
+    evidence = Estimate(evidence.value, math.hypot(evidence.mcse, _LACKING * sorted(shares)[-2]))
     if not effort.vouched(table, evidence.mcse):
         raise Unvouched(
             f"its errors stayed at {evidence.mcse:.2g} in the log evidence and "
