@@ -113,21 +113,18 @@ def search_starts(joint: Joint, temperature: float) -> Floats:
     high = np.unique(high if affordable else high[:2], axis=0) if len(sds) else high[:1]
     starts = np.tile(bases[0], (len(high), 1))
     starts[:, sds] += np.where(high, _UNPOOLED, _POOLED)
+    scores = joint.prior.scores(bases[0, : joint.size])[joint.prior.df > 0]
+    in_conflict = scores @ scores > joint.size + 8
     if joint.has_dispersion and joint.least_squares:
         # Pooling depends on the SDs' ratio to the noise. Wide noise can also absorb a prior's conflict.
         starts[:, joint.own.start] += _LITTLE_NOISE * high.any(axis=1)
         # Effects can absorb any conflict with the coefficients' prior, if the noise is small beside them.
         starts[:, sds] += _UNPOOLED * high
-        scores = joint.prior.scores(starts[0, : joint.size])[joint.prior.df > 0]
-        if scores @ scores > joint.size + 8:
+        if in_conflict:
             starts = np.vstack(
                 [starts, starts[0] + np.log(scores @ scores) * 2 * np.eye(joint.dim)[joint.own.start]]
             )
-    if (
-        len(sds)
-        and (scores := joint.prior.scores(starts[0, : joint.size])[joint.prior.df > 0]) @ scores
-        > joint.size + 8
-    ):
+    if len(sds) and in_conflict:
         # So can effects that are as large as the conflict.
         starts = np.vstack([starts, starts[len(high) - 1]])
         starts[-1, sds] += _UNPOOLED + np.log(scores @ scores) / 2
