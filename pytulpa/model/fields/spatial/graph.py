@@ -258,7 +258,7 @@ def _from_polygons(polygons: Any, id: str | None, rook: bool) -> Graph:
         with importing:
             from libpysal.graph import Graph as Contiguity
     except ImportError:
-        raise ImportError('Polygons need libpysal: pip install "pytulpa[spatial]".') from None
+        raise ImportError("Polygons need libpysal, the `spatial` extra: pip install libpysal.") from None
     columns = getattr(polygons, "columns", ())
     if id is not None and id not in columns:
         raise InputError(f"The polygons have no column {id!r}.{suggestion(id, columns)}")
