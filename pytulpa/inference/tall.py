@@ -47,6 +47,7 @@ _REACHED, _WALL = 5.0, 8.0  # SDs beyond the typical radius of a normal: of any 
 _CHECKED_PAIRS = 64
 _SAFETY, _LENIENCY = 1.3, 1.7  # over the rows that errors call for; for the noise that draws add to errors
 _PART_ROWS = 2**18  # at a time, so that a pass's arrays are reused and not mapped afresh
+_ROWS_A_KEPT = 16  # or more, in a part: each part's sample is copied, and merged with the others'
 _MOST_STEPS = 3  # of Newton's method, by passes for the gradient alone
 _STRIDE = 3  # the most by which a sample grows while it needs no new pass
 _ALL_BUT_FLAT, _TOLERANCE = 1e12, 1e-10  # until far rows are deep in a tail, they hide what others would gain
@@ -68,7 +69,7 @@ class InMemory:
     rows: Rows
 
     def summarise(self, request: Request) -> Summary:
-        parts = enumerate(slices(self.predictor.n_rows, _PART_ROWS))
+        parts = enumerate(slices(self.predictor.n_rows, max(_PART_ROWS, _ROWS_A_KEPT * request.capacity)))
         own = (request(self.predictor.take(part), self.rows.take(part), key) for key, part in parts)
         return functools.reduce(operator.add, own)
 

@@ -65,7 +65,10 @@ class Summary:
     def trimmed(self) -> "Summary":
         """Keep one more than the capacity, since the next priority gives the chances."""
         rules = zip((self.bounds, self.rows.weights), _counts(self.capacity), strict=True)
-        kept = np.union1d(*(_highest(sizes / self.uniforms, count + 1) for sizes, count in rules))
+        wanted = np.zeros(len(self.bounds), bool)
+        for sizes, count in rules:
+            wanted[_highest(sizes / self.uniforms, count + 1)] = True
+        kept = np.flatnonzero(wanted)
         return dataclasses.replace(
             self,
             predictor=self.predictor.take(kept),
