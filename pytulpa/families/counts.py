@@ -1,5 +1,6 @@
 """What the families of unbounded counts share."""
 
+import functools
 from abc import abstractmethod
 
 import numpy as np
@@ -9,6 +10,7 @@ from pytulpa.families.inversion import LARGEST_MEAN, draw_small_counts
 from pytulpa.families.reading import is_count
 from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.single import PositiveMean, SinglePredictor
+from pytulpa.families.special import SMALL
 from pytulpa.families.sums import distinct_y
 from pytulpa.imports import scipy
 
@@ -48,6 +50,17 @@ class Counts(Inflatable, PositiveMean):
         )
 
 
+@functools.cache
+def _log_factorials() -> Floats:
+    return scipy.special.gammaln(np.arange(SMALL + 1) + 1)
+
+
+def log_factorial(y: Floats) -> Floats:
+    """For y from 0 to `SMALL`. Counts are looked up, which is far quicker. Pooled rows have fractions."""
+    whole = y.astype(np.intp)
+    return _log_factorials().take(whole) if (whole == y).all() else scipy.special.gammaln(y + 1)
+
+
 @per_rows
 def log_factorial_sum(rows: Rows) -> float:
     values, weights = distinct_y(rows)
@@ -58,7 +71,7 @@ def draw_poisson(rng: np.random.Generator, mean: Floats) -> Floats:
     """As floats, so that a mean too large for numpy's integers, or NaN, is no error."""
     small = mean < LARGEST_MEAN
     if small.all():
-        return draw_small_counts(rng, -mean, mean)
+        return draw_small_counts(rng, mean, mean)
     draws = np.zeros(mean.shape)
     if small.any():
         draws = draw_poisson(rng, np.where(small, mean, 0))

@@ -10,12 +10,13 @@ _THINNED = 4  # the search goes on alone for the entries that are left, once the
 
 
 def draw_small_counts(
-    rng: np.random.Generator, log_zero: Floats, factor: Floats, fall: Floats | None = None
+    rng: np.random.Generator, rate: Floats, factor: Floats, fall: Floats | None = None
 ) -> Floats:
-    """From log P(0), where P(k + 1) / P(k) = (factor - k fall) / (k + 1). The arrays have one shape."""
-    left = rng.random(log_zero.size) * np.exp(-log_zero.ravel())
+    """Where P(0) = exp(-rate), and P(k + 1) / P(k) = (factor - k fall) / (k + 1). All have one shape."""
+    left = rng.random(rate.size)
+    left *= np.exp(rate.ravel())
     counts = _search(left, np.ones(len(left)), factor.ravel(), None if fall is None else fall.ravel(), 0)
-    return counts.astype(float).reshape(log_zero.shape)
+    return counts.astype(float).reshape(rate.shape)
 
 
 def _search(left: Floats, term: Floats, factor: Floats, fall: Floats | None, start: int) -> Ints:

@@ -4,13 +4,12 @@ import numpy as np
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.families.base import Phi
-from pytulpa.families.counts import Counts, draw_poisson, log_factorial_sum
+from pytulpa.families.counts import Counts, draw_poisson, log_factorial, log_factorial_sum
 from pytulpa.families.gamma_sums import RisingSum, quick_log_rising
 from pytulpa.families.neg_binomial_2 import negative_binomial_log_density, negative_binomial_log_tail
 from pytulpa.families.rows import Rows, per_rows
 from pytulpa.families.special import SMALL, digamma_difference, scaled_trigamma_difference
 from pytulpa.families.sums import weighted_y
-from pytulpa.imports import scipy
 
 _LOWEST = -600.0  # of the log size. Below it the probability of a count is proportional to the size.
 
@@ -39,7 +38,7 @@ class NegBinomial1(Counts):
         if not (y.max(initial=0) <= SMALL and size.max(initial=0) <= SMALL):
             return negative_binomial_log_density(y, size, np.log(phi)) + below
         odds = size * np.log1p(phi) + y * np.log1p(1 / phi)
-        return quick_log_rising(size, y) - odds - scipy.special.gammaln(y + 1) + below
+        return quick_log_rising(size, y) - odds - log_factorial(y) + below
 
     def _log_zero(self, z: Floats, rows: Rows, phi: Floats) -> Floats:
         return np.exp(z) * (-np.log1p(phi) / phi)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pytulpa.arrays import Bools, Floats
 from pytulpa.families.base import Phi
-from pytulpa.families.counts import Counts, draw_poisson, log_factorial_sum
+from pytulpa.families.counts import Counts, draw_poisson, log_factorial, log_factorial_sum
 from pytulpa.families.gamma_sums import quick_log_rising
 from pytulpa.families.incomplete import log_incomplete_beta
 from pytulpa.families.rows import Rows, per_rows
@@ -39,9 +39,9 @@ def _log_coefficient(y: Floats, size: Floats) -> Floats:
     """log choose(y + size - 1, y). Rows that share a size need it only for each distinct count."""
     gammaln = scipy.special.gammaln
     if size.shape[1] != 1:
-        return quick_log_rising(size, y) - gammaln(y + 1)
+        return quick_log_rising(size, y) - log_factorial(y)
     y, which = np.unique(y, return_inverse=True)
-    return (gammaln(size + y) - gammaln(size) - gammaln(y + 1)).take(which, axis=1)
+    return (gammaln(size + y) - gammaln(size) - log_factorial(y)).take(which, axis=1)
 
 
 @per_rows

@@ -5,12 +5,11 @@ from typing import ClassVar
 import numpy as np
 
 from pytulpa.arrays import Floats
-from pytulpa.families.counts import Counts, draw_poisson, log_factorial_sum
+from pytulpa.families.counts import Counts, draw_poisson, log_factorial, log_factorial_sum
 from pytulpa.families.incomplete import log_incomplete_gamma
 from pytulpa.families.rows import Rows
 from pytulpa.families.special import SMALL, poisson_log_density
 from pytulpa.families.sums import weighted_y
-from pytulpa.imports import scipy
 
 
 class Poisson(Counts):
@@ -25,7 +24,7 @@ class Poisson(Counts):
         out = np.maximum(z, -1e300)
         out *= rows.y
         out -= np.exp(z)
-        out -= scipy.special.gammaln(rows.y + 1)
+        out -= log_factorial(rows.y)
         return out
 
     def _log_zero(self, z: Floats, rows: Rows, phi: Floats) -> Floats:

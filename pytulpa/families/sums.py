@@ -6,9 +6,9 @@ import numpy as np
 
 from pytulpa.arrays import Floats
 from pytulpa.families.rows import Rows, per_rows
+from pytulpa.threads import BLOCK_SIZE
 
 EXP_LIMIT = 700.0  # exp() of anything nearer to zero is a normal double
-BLOCK = 1 << 16
 
 
 def _fold(x: Floats) -> Floats:
@@ -24,9 +24,9 @@ def log_sum(x: Floats, weights: Floats) -> Floats:
     """log(x) @ weights, for x >= 0, which it may overwrite. Equal weights need only logs of products."""
     if x.size >= 4096 and len(weights) >= 16 and weights.min() == weights.max():
         logs = np.log(_fold(_fold(_fold(_fold(x)))))
-        total = logs.sum(axis=1) * weights[0]
-        lost = ~(np.abs(logs).max(axis=1) < EXP_LIMIT)
-        if lost.any():
+        total = logs @ weights[: logs.shape[1]]
+        if not np.abs(logs, out=logs).max() < EXP_LIMIT:
+            lost = ~(logs.max(axis=1) < EXP_LIMIT)
             total[lost] = np.log(x[lost]) @ weights
         return total
     return np.log(x, out=x) @ weights
@@ -57,7 +57,7 @@ def softplus_sum(x: Floats, weights: Floats) -> Floats:
 
 def in_blocks(function: Callable[[Floats], Floats], values: Floats, weights: Floats, height: int) -> Floats:
     """function(values) @ weights, where the function gives `height` rows, a block at a time."""
-    width = max(BLOCK // max(height, 1), 16)
+    width = max(BLOCK_SIZE // max(height, 1), 16)
     total = np.zeros(height)
     for start in range(0, len(values), width):
         total += function(values[start : start + width]) @ weights[start : start + width]

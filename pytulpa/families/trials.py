@@ -42,7 +42,7 @@ def draw_binomial(rng: np.random.Generator, trials: Floats | float, p: Floats) -
             return 1.0 * (rng.random(p.shape) < p)
         rarer = np.minimum(p, 1 - p)
         odds = rarer / (1 - rarer)
-        counts = np.minimum(draw_small_counts(rng, trials * np.log1p(-rarer), trials * odds, odds), trials)
+        counts = np.minimum(draw_small_counts(rng, -trials * np.log1p(-rarer), trials * odds, odds), trials)
         return np.where(p > 0.5, trials - counts, counts)
     draws = rng.binomial(np.where(known, trials, 0).astype(np.int64), np.where(known, p, 0))
     return np.where(known, draws, np.nan)

@@ -12,7 +12,7 @@ import numpy as np
 from pytulpa.arrays import Bools, Floats, Ints, qr_root
 from pytulpa.imports import scipy
 from pytulpa.priors.base import Prior
-from pytulpa.priors.real import prior_normal, prior_student_t
+from pytulpa.priors.real import LOG_ROOT_TWO_PI, Normal, prior_normal, prior_student_t
 from pytulpa.priors.special import Special
 
 FLAT, NORMAL, SPECIAL = 0.0, math.inf, -1.0  # as degrees of freedom
@@ -114,7 +114,11 @@ class CoefficientPrior:
         """Of each row of `beta`. A flat coefficient has density one. `noise` is as `special` takes it."""
         total, noise = np.full(len(beta), self.log_det), np.ones(len(beta)) if noise is None else noise
         for which, standard in self._parts:
-            total += np.einsum("ij->i", standard.log_density(self.scores(beta, which)))
+            scores = self.scores(beta, which)
+            if isinstance(standard, Normal):  # one pass over the scores, not five
+                total -= np.einsum("ij,ij->i", scores, scores) / 2 + scores.shape[1] * LOG_ROOT_TWO_PI
+            else:
+                total += np.einsum("ij->i", standard.log_density(scores))
         for each in self.special:
             total += each.log_density(self.scores(beta, each.which).T, noise)
         return total

@@ -1,5 +1,6 @@
 """The normal approximation at a mode."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -25,9 +26,14 @@ class LocalFrame(AffineFrame):
         prior_part = np.einsum("ij,ij->i", z @ self.prior_share, z) - np.trace(self.prior_share)
         return np.column_stack([super().controls(z), prior_part])
 
+    @functools.cached_property
+    def _prior_field(self) -> Floats:
+        """`prior_share` as a map of displacements in theta."""
+        return self.shape.stretch(self.shape.push_forward(self.prior_share).T)
+
     def stein_controls(self, theta: Floats, gradient: Floats) -> Floats:
-        field = self.inverse(theta) @ self.prior_share
-        prior_part = np.einsum("ij,ij->i", field, self.shape.pull_back(gradient)) + np.trace(self.prior_share)
+        field = (theta - self.shape.mean) @ self._prior_field
+        prior_part = np.einsum("ij,ij->i", field, gradient) + np.trace(self.prior_share)
         return np.column_stack([prior_part, super().stein_controls(theta, gradient)])
 
 
