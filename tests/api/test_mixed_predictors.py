@@ -9,7 +9,8 @@ import pytest
 from tests.data import read, reference
 from tests.stress import densities, posteriors
 from tests.stress.densities import Prior
-from tests.stress.posteriors import CUTPOINTS, Intercepts, solve
+from tests.stress.intercepts import Intercepts
+from tests.stress.posteriors import CUTPOINTS, solve
 from tests.stress.verdicts import assert_right, fit
 
 R_FITS = reference("mixed_fits")

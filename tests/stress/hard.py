@@ -5,8 +5,9 @@ import functools
 import numpy as np
 
 from tests.data import read, reference
-from tests.stress import grid, posteriors
+from tests.stress import grid
 from tests.stress.densities import Prior
+from tests.stress.intercepts import random_intercepts
 from tests.stress.verdicts import Gap, column
 
 STORED = reference("hard")
@@ -67,7 +68,7 @@ def sparse_groups(family, groups, intercept, sd):
     prior, re_prior = Prior("normal", (0, 10)), Prior("half_cauchy", (2.5,))
     call = dict(formula="y ~ x + (1 | g)", data=dict(y=y, x=x, g=g), family=family)
     link = "logit" if family == "binomial" else "log"
-    posterior = posteriors.random_intercepts(family, link, y, g, prior, re_prior, x)
+    posterior = random_intercepts(family, link, y, g, prior, re_prior, x)
     return call | dict(beta_prior=prior, re_prior=re_prior), posterior
 
 

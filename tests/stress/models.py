@@ -8,6 +8,9 @@ from scipy import special
 
 from tests.stress import posteriors
 from tests.stress.densities import LINKS, Prior
+from tests.stress.intercepts import random_intercepts
+from tests.stress.normal_mixed import NormalMixed
+from tests.stress.regressions import Levels, Regression
 
 FAMILIES = {
     "gaussian": ["identity", "log", "inverse"],
@@ -194,7 +197,7 @@ def regression(dice):
     formula = "y ~ " + " + ".join(["1", *list(columns)[1:]])
     table = {"y": y} | dict(list(columns.items())[1:])
     call = _call(family, link, formula, table, beta_prior=prior, phi=phi, n_trials=trials, zi_prior=zi_prior)
-    return call, posteriors.Regression(family, link, y, columns, prior, phi, trials or 1, zi_prior)
+    return call, Regression(family, link, y, columns, prior, phi, trials or 1, zi_prior)
 
 
 def levels(dice):
@@ -209,7 +212,7 @@ def levels(dice):
     prior = Prior(wide.name, (*wide.arguments[:-2], *(each[1] for each in wide.arguments[-2:])))
     table = {"y": pd.Categorical.from_codes(y, list("abc"), ordered=family != "multinomial"), "x": x}
     call = _call(family, None, "y ~ 0 + x" if family == "multinomial" else "y ~ x", table, beta_prior=prior)
-    return call, posteriors.Levels(family, y, x, prior)
+    return call, Levels(family, y, x, prior)
 
 
 def _by_group(dice, g):
@@ -250,7 +253,7 @@ def normal(dice):
     table = dict(y=y, x=x, g=g) | ({} if h is None else {"h": h})
     call = _call("gaussian", "identity", formula, table, beta_prior=prior, re_prior=re_prior, phi=phi)
     columns, slope = {"(Intercept)": np.ones(len(g)), "x": x}, "x" if "x" in term else None
-    return call, posteriors.NormalMixed(y, columns, prior, re_prior, phi, g, slope, term == "x | g", h)
+    return call, NormalMixed(y, columns, prior, re_prior, phi, g, slope, term == "x | g", h)
 
 
 def grouped(dice):
@@ -288,9 +291,7 @@ def grouped(dice):
         ),
         **dict(beta_prior=prior, re_prior=re_prior, phi=phi, n_trials=trials, zi_prior=zi_prior),
     )
-    return call, posteriors.random_intercepts(
-        family, link, y, g, prior, re_prior, x, phi, trials or 1, zi_prior
-    )
+    return call, random_intercepts(family, link, y, g, prior, re_prior, x, phi, trials or 1, zi_prior)
 
 
 KINDS = {"regression": regression, "levels": levels, "normal": normal, "grouped": grouped}

@@ -8,7 +8,10 @@ from tests.data import read, reference
 from tests.stress import grid
 from tests.stress.densities import Prior
 from tests.stress.hard import STORED
-from tests.stress.posteriors import LEVELS, NormalMixed, Regression, random_intercepts, solve
+from tests.stress.intercepts import random_intercepts
+from tests.stress.normal_mixed import NormalMixed
+from tests.stress.posteriors import LEVELS, solve
+from tests.stress.regressions import Regression
 
 
 def default_priors(table):

@@ -11,7 +11,9 @@ from scipy import special, stats
 from tests.data import read
 from tests.stress import grid, hard, models, posteriors
 from tests.stress.densities import LOG_2PI, Prior, log_chances
-from tests.stress.posteriors import NormalMixed, Regression, Truth, solve, solve_by_sampling
+from tests.stress.normal_mixed import NormalMixed, sweep
+from tests.stress.posteriors import Truth, solve, solve_by_sampling
+from tests.stress.regressions import Regression
 from tests.stress.verdicts import EFFECTIVE, SLACK, assert_right, fit, gaps
 
 R_PRIOR = Prior("normal", (0, 2.5))
@@ -162,7 +164,7 @@ def under_t_priors(y, columns, df, scale, effect):
         proposal = np.log(0.7 * near.pdf(logs) + 0.3 * far.pdf(logs))
         products = np.repeat((table.T @ table)[..., None], len(logs), axis=2)
         products[range(width), range(width)] += np.exp(-2 * logs.T)
-        log_det = posteriors.sweep(products, width) + 2 * logs.sum(axis=1)
+        log_det = sweep(products, width) + 2 * logs.sum(axis=1)
         precisions = df * scale**2 * np.exp(-2 * logs)
         prior = stats.chi2.logpdf(precisions, df) + np.log(2 * precisions) - proposal
         log_weights = prior.sum(axis=1) - (len(y) * LOG_2PI + log_det + products[-1, -1]) / 2

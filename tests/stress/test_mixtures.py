@@ -6,6 +6,7 @@ import pytest
 from pytulpa import InputError
 from tests.stress import posteriors
 from tests.stress.densities import Prior
+from tests.stress.intercepts import random_intercepts
 from tests.stress.mixtures import problems, solver, verdicts
 from tests.stress.mixtures.model import Block, Model, Outer
 from tests.stress.mixtures.responses import Response
@@ -47,7 +48,7 @@ def test_the_sampled_truth_agrees_with_a_lattice():
         Prior("normal", (0, 2)),
         Prior("half_normal", (3,)),
     )
-    exact = posteriors.solve(posteriors.random_intercepts("binomial", "logit", y, g, prior, re_prior))
+    exact = posteriors.solve(random_intercepts("binomial", "logit", y, g, prior, re_prior))
     model = Model(
         30, ["mu"], np.zeros((1, 30)), rows=lambda eta, _: Response("binomial", "logit", y).rows(eta[0], 1)
     )
