@@ -140,6 +140,14 @@ def few_ticks(axis: Any, count: int = 4, integer: bool = False) -> None:
         axis.set_tick_params(which="minor", label1On=False)
 
 
+def date_ticks(ax: Axes, count: int) -> None:
+    with importing:
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=count // 2, maxticks=count + 2))
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+
+
 def number(value: float, digits: int = 3) -> str:
     """To `digits` significant digits, with an exponent only where that is shorter."""
     text = f"{value:.{digits}g}"

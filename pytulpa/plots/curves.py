@@ -10,6 +10,7 @@ import pandas as pd
 from pytulpa.arrays import Bools, Floats, Ints
 from pytulpa.errors import InputError
 from pytulpa.fit_data import FitData
+from pytulpa.formula.matching import like_training
 from pytulpa.formula.reading import read_column
 from pytulpa.formula.structure import Grouping
 from pytulpa.formula.values import as_factor
@@ -55,6 +56,8 @@ class Sweep:
         else:
             grid = np.linspace(distinct[0], distinct[-1], _GRID)
             values = pd.Series(_dates(grid) if value.kind == "date" else grid)
+            if value.source == "duration":
+                values = pd.to_timedelta(values, "D")
             if value.zone is not None:  # plain dates would be read on the column's own clock
                 values = values.dt.tz_localize("UTC")
         return cls(
@@ -143,8 +146,7 @@ def _rows_at(column: pd.Series, held: Any, coded: bool, asked: bool) -> Bools:
         return same
     if not asked:
         return np.ones(len(column), bool)
-    wanted = read_column(pd.Series([pd.Timestamp(held) if value.kind == "date" else held])).data
-    gaps = np.abs(value.data - wanted)
+    gaps = np.abs(value.data - like_training(str(column.name), pd.Series([held]), value).data)
     return gaps <= np.quantile(gaps, 1 / 3)
 
 

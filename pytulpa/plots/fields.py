@@ -14,7 +14,7 @@ from pytulpa.generics.fields.effects import smooths_chosen
 from pytulpa.generics.fields.in_time import by_component
 from pytulpa.generics.fields.units import summarised, terms_of, unit_draws, values_at
 from pytulpa.generics.prediction import predict
-from pytulpa.imports import importing, scipy
+from pytulpa.imports import scipy
 from pytulpa.model.fields.combined import Derived, Replicated, Scaled
 from pytulpa.model.fields.splines import Spline
 from pytulpa.model.fields.term import FieldTerm
@@ -24,6 +24,7 @@ from pytulpa.plots.canvas import (
     FAINT,
     MOST_PANELS,
     Axes,
+    date_ticks,
     few_ticks,
     heading,
     ink,
@@ -167,14 +168,10 @@ def _plottable(values: Any) -> Floats:
 
 def _label_x(ax: Axes, values: pd.Series | pd.Index, name: str) -> None:
     ax.set_xlabel(literal(name, 40, 2))
-    if values.dtype.kind != "M":
+    if values.dtype.kind == "M":
+        date_ticks(ax, 6)
+    else:
         few_ticks(ax.xaxis, 6)
-        return
-    with importing:
-        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-
-    ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=8))
-    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def series(

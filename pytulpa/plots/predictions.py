@@ -12,12 +12,12 @@ from pytulpa.arrays import Floats, Ints, listed
 from pytulpa.errors import InputError, InputTypeError, check_choice
 from pytulpa.fit_data import FitData, regression_of
 from pytulpa.generics.effects.quantity import Quantity
-from pytulpa.imports import importing
 from pytulpa.model.regression import RegressionModel
 from pytulpa.plots.canvas import (
     FAINT,
     MOST_PANELS,
     Axes,
+    date_ticks,
     few_ticks,
     legend,
     literal,
@@ -194,10 +194,7 @@ class _Facets:
         if sweep.names is not None:
             name_ticks(ax, sweep.names)
         elif sweep.places.dtype.kind == "M":
-            with importing:
-                from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-            ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=count + 2))
-            ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+            date_ticks(ax, count)
         else:
             few_ticks(ax.xaxis, count)
 

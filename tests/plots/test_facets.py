@@ -76,3 +76,24 @@ def test_many_groups():
     )
     with pytest.raises(InputError, match="150 panels"):
         plot(fit, "predictions", by="g")
+
+
+@pytest.fixture(scope="module")
+def timed():
+    steps = np.arange(60)
+    data = pd.DataFrame({"x": np.sin(steps), "wait": pd.to_timedelta(steps * 7 % 60, "h")})
+    data["month"], data["y"] = pd.period_range("2001-01", periods=60, freq="M"), steps + np.cos(steps)
+    return tulpa("y ~ x + wait + month", data, mode="laplace"), data
+
+
+def test_durations_run_along_the_axis_in_days(timed):
+    fit = timed[0]
+    days, curve = fit.plot("predictions", "wait").lines[0].get_data()
+    assert (days[0], days[-1]) == (0, pytest.approx(59 / 24))
+    assert (curve[-1] - curve[0]) / days[-1] == pytest.approx(fit.coef()["wait"])
+
+
+def test_a_held_period_picks_the_nearest_rows(timed):
+    fit, data = timed
+    ax = fit.plot("predictions", "x", at={"month": data["month"][0]})
+    assert sorted(ax.collections[-1].get_offsets()[:, 1]) == pytest.approx(sorted(data["y"][:20]))
