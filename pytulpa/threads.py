@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from pytulpa.imports import importing
+from pytulpa.imports import importing, uncollected
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -58,7 +58,7 @@ class _SerialBlas:
 
     @functools.cached_property
     def _controller(self) -> ThreadpoolController:
-        with importing:
+        with importing, uncollected():
             import scipy.linalg  # noqa: F401  (scipy has its own BLAS, which must be loaded to be found)
 
         return ThreadpoolController()

@@ -48,13 +48,13 @@ def test_a_first_fit_imports_no_more_than_it_needs():
     code = """
 import gc, sys, pytulpa as pt
 fit = pt.tulpa("mpg ~ wt", pt.load_data("mtcars"))
-fit.update(". ~ 1").coef()
+fit.update(". ~ 1").coef(), fit.logLik()
 assert gc.isenabled()
 print(*sys.modules)
 assert "pytulpa" in type(fit.emmeans("wt").plot).__module__ and fit.loo().plot.__func__ is pt.plot
 """
     loaded = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True)
-    unwanted = {f"pytulpa.{name}" for name in ("plots", "storage", "generics.effects")}
+    unwanted = {f"pytulpa.{name}" for name in ("plots", "storage", "generics.effects", "generics.unseen")}
     assert not unwanted & set(loaded.stdout.split())
 
 

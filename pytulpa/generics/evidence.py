@@ -9,7 +9,7 @@ from pytulpa.criteria import Wbic, loglik_matrix, wbic_from_loglik
 from pytulpa.dispatch import generic, generic_for
 from pytulpa.errors import InputError, check_flag
 from pytulpa.fit_data import FitData, posterior_of, tempered_of, thinned
-from pytulpa.generics.unseen import Unseen
+from pytulpa.imports import importing
 from pytulpa.model.regression import RegressionModel
 from pytulpa.results import Layout, Result
 
@@ -87,6 +87,9 @@ def _(x: FitData, ndraws: int | None = None, tempered: bool = False, newdata: An
     draws = thinned(sample, ndraws)
     source = x.model.loglik(draws, newdata)
     if newdata is not None and isinstance(x.model, RegressionModel) and x.model.random:
+        with importing:  # `wbic`, which a first fit calls, needs none of it
+            from pytulpa.generics.unseen import Unseen
+
         source = Unseen.of(x.model, draws, design=x.model.recipe.apply(newdata, response=True)).loglik(source)
     return loglik_matrix(source)
 
