@@ -1,5 +1,6 @@
-"""The array types, and a few small calls on arrays that every layer needs."""
+"""The array types, and a few small calls on arrays and lists that every layer needs."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,20 @@ def qr_root(matrix: Floats) -> Floats:
 def listed(value: Any) -> list[Any]:
     """Read an argument that may be one value or several."""
     return list(value) if pd.api.types.is_list_like(value) else [value]
+
+
+def distinct_names(names: Iterable[str]) -> tuple[str, ...]:
+    """Suffix a later copy of a name with .1, .2 and so on, as R's ``make.unique`` does."""
+    result = list(names)
+    taken, repeats = set(result), dict[str, int]()
+    for place, name in enumerate(result):
+        if name in repeats:
+            while result[place] in taken:
+                repeats[name] += 1
+                result[place] = f"{name}.{repeats[name]}"
+            taken.add(result[place])
+        repeats.setdefault(name, 0)
+    return tuple(result)
 
 
 def variance_divisor(total: float) -> float:

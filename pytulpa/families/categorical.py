@@ -9,16 +9,10 @@ import numpy as np
 from pytulpa.arrays import Floats, Ints
 from pytulpa.errors import InputError, listing
 from pytulpa.families.base import Family
-from pytulpa.families.reading import (
-    level_codes,
-    number_label,
-    require,
-    response_of,
-    single_column,
-    weights_of,
-)
+from pytulpa.families.reading import level_codes, require, response_of, single_column, weights_of
 from pytulpa.families.rows import Rows, per_rows
 from pytulpa.formula.design import Design
+from pytulpa.formula.values import number_label
 
 MOST_LEVELS = 200
 

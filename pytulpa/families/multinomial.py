@@ -11,11 +11,11 @@ from pytulpa.errors import InputTypeError, check_choice
 from pytulpa.families.base import Auxiliary, Predictor
 from pytulpa.families.categorical import Categorical, codes_of, indicators_of
 from pytulpa.families.dispersion import Held, refuse_phi
-from pytulpa.families.reading import number_label
 from pytulpa.families.rows import Rows
 from pytulpa.families.scales import average
 from pytulpa.families.sums import log_sum
 from pytulpa.formula.design import Design
+from pytulpa.formula.values import number_label
 from pytulpa.priors.base import Prior
 
 

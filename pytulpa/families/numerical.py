@@ -12,7 +12,7 @@ from pytulpa.arrays import Bools, Floats
 _STEPS = {1: 1e-5, 2: 1e-4}
 _LOG_RANGE = (-745.0, 700.0)  # of the positive doubles
 _TOLERANCE, _MOST_ITERATIONS = 1e-11, 200
-_LARGEST_COUNT = 2.0**53
+LARGEST_COUNT = 2.0**53
 
 
 def central_differences(function: Callable[[Floats], Floats], count: int, order: int) -> Floats:
@@ -35,11 +35,11 @@ def central_differences(function: Callable[[Floats], Floats], count: int, order:
 
 def least_count(excess: Callable[[Floats], Floats], guess: Floats) -> Floats:
     """For each of several increasing functions, the first whole number from zero where it is not negative."""
-    low, high = np.full(len(guess), -1.0), np.minimum(np.floor(guess), _LARGEST_COUNT)
-    while (short := (excess(high) < 0) & (high < _LARGEST_COUNT)).any():
+    low, high = np.full(len(guess), -1.0), np.minimum(np.floor(guess), LARGEST_COUNT)
+    while (short := (excess(high) < 0) & (high < LARGEST_COUNT)).any():
         low, high = (
             np.where(short, high, low),
-            np.where(short, np.minimum(2 * high + 3, _LARGEST_COUNT), high),
+            np.where(short, np.minimum(2 * high + 3, LARGEST_COUNT), high),
         )
     while (high - low > 1).any():
         middle = low + np.ceil((high - low) / 2)

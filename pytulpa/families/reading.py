@@ -5,9 +5,9 @@ import numpy as np
 from pytulpa.arrays import Bools, Floats
 from pytulpa.errors import InputError, listing
 from pytulpa.families.base import Family
+from pytulpa.families.numerical import LARGEST_COUNT
 from pytulpa.formula.design import Design, Response
-
-LARGEST_COUNT = 2.0**53
+from pytulpa.formula.values import number_label
 
 
 def response_of(design: Design) -> Response:
@@ -68,10 +68,6 @@ def numeric_response(family: Family, design: Design) -> Floats:
             f"levels {listing(response.levels)}. Convert it to numbers, or use family={other}."
         )
     return single_column(family, design)
-
-
-def number_label(value: float) -> str:
-    return f"{value:.15g}"
 
 
 def level_codes(design: Design, levels: tuple[str, ...]) -> Floats:

@@ -78,6 +78,10 @@ class Rows:
     def take(self, which: Any) -> "Rows":
         return Rows(**{name: column[which] for name, column in self.columns().items()})
 
+    def joined(self, other: "Rows") -> "Rows":
+        theirs = other.columns()
+        return Rows(**{name: np.append(column, theirs[name]) for name, column in self.columns().items()})
+
     def astype(self, dtype: Any) -> "Rows":
         columns = self.columns() | {"y": self.precise_y}
         cast = {name: column.astype(dtype) for name, column in columns.items()}

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytulpa.arrays import Floats
+from pytulpa.arrays import Floats, distinct_names
 from pytulpa.errors import FormulaError, InputError, listing
 from pytulpa.formula.contrasts import Coding, contrasts, dummies
 from pytulpa.formula.functions.table import describe_rows
@@ -144,7 +144,9 @@ def plan_layout(terms: Terms, values: Mapping[str, Value]) -> Layout:
     for used in planned:
         labels = ([part.variable + suffix for suffix in part.suffixes] for part in reversed(used))
         names += (":".join(reversed(product)) for product in itertools.product(*labels))
-    return Layout(_unique(names), terms.intercept, tuple(planned), tuple(node.text for node in terms.offsets))
+    return Layout(
+        distinct_names(names), terms.intercept, tuple(planned), tuple(node.text for node in terms.offsets)
+    )
 
 
 def _too_wide(node: Node, term: str) -> FormulaError:
@@ -172,17 +174,3 @@ def _part(node: Node, value: Value, full: bool) -> Part:
     except Unusable as problem:
         raise node.error(f"Cannot code {node.text}: {problem}.") from None
     return Part(node.text, coding.suffixes, coding)
-
-
-def _unique(names: Iterable[str]) -> tuple[str, ...]:
-    """Number the repeats of a name, as R's ``make.unique`` does."""
-    result = list(names)
-    taken, repeats = set(result), dict[str, int]()
-    for place, name in enumerate(result):
-        if name in repeats:
-            while result[place] in taken:
-                repeats[name] += 1
-                result[place] = f"{name}.{repeats[name]}"
-            taken.add(result[place])
-        repeats.setdefault(name, 0)
-    return tuple(result)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pytulpa.arrays import Floats, listed
+from pytulpa.arrays import Floats, distinct_names, listed
 from pytulpa.errors import InputError, InputTypeError, suggestion
 from pytulpa.fit_data import FitData
-from pytulpa.model.base import Model, distinct_names
+from pytulpa.model.base import Model
 from pytulpa.model.regression import RegressionModel
 
 

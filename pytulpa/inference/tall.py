@@ -33,7 +33,7 @@ from pytulpa.model.regression import RegressionModel
 from pytulpa.model.tall import TallTarget, expansion_at, sample_joint, tall_target
 from pytulpa.model.widening import has_far_rows
 from pytulpa.model.yielding import yield_to_data
-from pytulpa.priors.coefficients import FLAT, NORMAL, CoefficientPrior
+from pytulpa.priors.coefficients import FLAT, NORMAL
 from pytulpa.samplers.smc import SmcControl
 from pytulpa.threads import slices, thread_pool
 
@@ -141,11 +141,6 @@ def covers(target: TallTarget, model: RegressionModel) -> bool:
     return False
 
 
-def _widened(prior: CoefficientPrior, factors: Floats) -> CoefficientPrior:
-    """For a search alone, since it is not normalised."""
-    return dataclasses.replace(prior, root=prior.root / factors[:, None], shift=prior.shift / factors)
-
-
 class _Passes:
     def __init__(self, model: RegressionModel, table: Table, control: SmcControl) -> None:
         self.model, self.own, self.table, self.control = model, model.sampled, table, control
@@ -173,7 +168,7 @@ class _Passes:
 
     def pilot(self, quick: bool) -> Expansion:
         prior, sample = self.own.prior, self._read(self.pilot_size).sample(self.pilot_size)
-        prior = _widened(prior, np.where(prior.df == FLAT, _VAGUE, 1.0))
+        prior = prior.stretched(np.where(prior.df == FLAT, _VAGUE, 1.0))
         prior = dataclasses.replace(prior, df=np.full(len(prior.df), NORMAL))
         joint = sample_joint(dataclasses.replace(self.own, prior=prior), sample)
         start = feasible_start(joint)
@@ -264,7 +259,7 @@ class _Passes:
         hidden = not self.own.family.log_concave and any(
             has_far_rows(matrix, sample.rows.weights) for matrix in sample.predictor.matrices
         )
-        free = joint.replace(prior=_widened(joint.prior, np.where(joint.prior.from_data, _ALL_BUT_FLAT, 1.0)))
+        free = joint.replace(prior=joint.prior.stretched(np.where(joint.prior.from_data, _ALL_BUT_FLAT, 1.0)))
         (mode,) = find_modes(free, place.modes[1.0].point[None], 1.0, tol=_TOLERANCE, max_iter=60)
         if hidden or not self._within_reach(target, mode.point[None]):
             raise NeedsAllRows("A few far rows set a column's spread, and with it the default prior.")

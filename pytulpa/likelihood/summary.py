@@ -51,13 +51,12 @@ class Summary:
             tuple(map(_joined, ours.matrices, theirs.matrices)),
             tuple(map(_joined, ours.offsets, theirs.offsets)),
         )
-        columns = other.rows.columns()
         return Summary(
             self.capacity,
             self.n_rows + other.n_rows,
             self.taylor and other.taylor and self.taylor + other.taylor,
             predictor,
-            Rows(**{name: _joined(column, columns[name]) for name, column in self.rows.columns().items()}),
+            self.rows.joined(other.rows),
             _joined(self.bounds, other.bounds),
             _joined(self.uniforms, other.uniforms),
         ).trimmed()
@@ -107,6 +106,10 @@ class Request:
     seed: int
     expansion: Expansion | None = None
 
+    def uniforms(self, key: int, count: int) -> Floats:
+        """What one part's priorities are divided by, so never zero."""
+        return 1 - np.random.default_rng([self.seed, key]).random(count)
+
     def __call__(self, predictor: LinearPredictor, rows: Rows, key: int = 0) -> Summary:
         """Summarise some rows. Each part of a table needs its own `key`, which seeds its draws."""
         if not rows.weights.all():
@@ -127,8 +130,7 @@ class Request:
                     taylor += terms
                     parts.append(part)
             taylor, bounds = expansion.finished(taylor) if self.capacity else taylor, np.concatenate(parts)
-        uniforms = 1 - np.random.default_rng([self.seed, key]).random(len(bounds))
-        own = slice(len(bounds))
+        own, uniforms = slice(len(bounds)), self.uniforms(key, len(bounds))
         return Summary(
             self.capacity, count, taylor, predictor.take(own), rows.take(own), bounds, uniforms
         ).trimmed()

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pytulpa.arrays import Floats
+from pytulpa.arrays import distinct_names as distinct_names
 from pytulpa.criteria import LogLik
 from pytulpa.errors import InputError
 from pytulpa.samplers.approximation import Approximation
@@ -119,18 +120,3 @@ def tabulate_priors(rows: Iterable[tuple[str, str, bool]]) -> pd.DataFrame:
     """From each parameter's name, its prior in words, and whether the data set that prior."""
     table = pd.DataFrame(list(rows), columns=["parameter", "prior", "from_data"])
     return table.astype({"from_data": np.bool_}).set_index("parameter")
-
-
-def distinct_names(names: Iterable[str]) -> tuple[str, ...]:
-    """Suffix a later copy of a name with .1, .2 and so on, as R's make.unique does."""
-    names = list(names)
-    taken, seen, result = set(names), set(), []
-    for name in names:
-        unique, number = name, 0
-        while name in seen and unique in taken:
-            number += 1
-            unique = f"{name}.{number}"
-        seen.add(name)
-        taken.add(unique)
-        result.append(unique)
-    return tuple(result)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytulpa.arrays import Bools, Floats, Ints
+from pytulpa.arrays import Bools, Floats, Ints, distinct_names
 from pytulpa.errors import InputError, listing, warn
 from pytulpa.families import resolve_family
 from pytulpa.families.base import Auxiliary, Family, Predictor
@@ -23,7 +23,6 @@ from pytulpa.formula.left import LeftSide, read_left
 from pytulpa.formula.parser import parse
 from pytulpa.linalg.geometry import Geometry
 from pytulpa.memory import within_memory
-from pytulpa.model.base import distinct_names
 from pytulpa.model.block import Block, columns_of, constant_coefficients
 from pytulpa.model.centring import Centring
 from pytulpa.model.default_prior import default_prior, for_levels

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytulpa.arrays import Floats
+from pytulpa.arrays import Floats, distinct_names
 from pytulpa.criteria import LogLik, tulpa_loglik
 from pytulpa.errors import InputError, InputTypeError
-from pytulpa.model.base import Model, ModelTarget, distinct_names, tabulate_priors
+from pytulpa.model.base import Model, ModelTarget, tabulate_priors
 from pytulpa.model.custom_checks import check_defined, check_gradient, check_repeatable
 from pytulpa.model.custom_parameters import Parameters
 from pytulpa.model.custom_target import CustomTarget

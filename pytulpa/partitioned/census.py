@@ -127,7 +127,7 @@ class CensusTaker:
             squares = np.square(column - column.mean())
             outlying += squares / (squares.mean() * len(columns) or 1.0)
         sizes = rows.weights * (1 + outlying)
-        uniforms = 1 - np.random.default_rng([request.seed, key]).random(len(used))
+        uniforms = request.uniforms(key, len(used))
         if not used.all():
             predictor, rows, sizes, uniforms = (
                 predictor.take(used),

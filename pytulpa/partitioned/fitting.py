@@ -34,11 +34,9 @@ _MOST_GATHERED = 2**25  # rows times parameters, which is the most that a sample
 
 def read_structure(arguments: Arguments, table: Any) -> tuple[Structure, Partitions]:
     """Refuse what needs no pass to refuse, and choose the columns to read."""
-    spec, empty, counts = arguments.spec, view_as_frame(empty_frame(table)), []
+    spec, empty, counts = arguments.spec, view_as_frame(empty_frame(table)), _count_columns(arguments.spec)
     for argument in ("weights", "n_trials"):
-        if isinstance(source := getattr(spec, argument), str):
-            counts.append(composed(source))
-        elif source is not None and not np.isscalar(source):
+        if (source := getattr(spec, argument)) is not None and not np.isscalar(source):
             raise InputTypeError(
                 f"With a Dask table, `{argument}` must be a number or the name of a column. Add it as one, "
                 "with data.assign()."
@@ -59,10 +57,15 @@ def read_structure(arguments: Arguments, table: Any) -> tuple[Structure, Partiti
     return structure, Partitions.of(table, {*counts, *(name for node in nodes for name in node.names())})
 
 
+def _count_columns(spec: ModelSpec) -> list[str]:
+    return [composed(each) for each in (spec.weights, spec.n_trials) if isinstance(each, str)]
+
+
 def _structure(arguments: Arguments, frame: pd.DataFrame) -> Structure:
     spec = arguments.spec
-    counts = [composed(each) for each in (spec.weights, spec.n_trials) if isinstance(each, str)]
-    return analyse(spec.formula, {"zi": spec.ziformula, "disp": spec.dispformula}, frame, counts)
+    return analyse(
+        spec.formula, {"zi": spec.ziformula, "disp": spec.dispformula}, frame, _count_columns(spec)
+    )
 
 
 def read_survey(arguments: Arguments, frame: pd.DataFrame, rules: Rules) -> tuple[Design, Recipe]:

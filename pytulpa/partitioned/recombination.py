@@ -40,10 +40,8 @@ class Responses:
     categorical: bool
 
     def __add__(self, other: "Responses") -> "Responses":
-        theirs = other.rows.columns()
-        rows = Rows(**{name: np.append(own, theirs[name]) for name, own in self.rows.columns().items()})
         offsets = {part: np.append(own, other.offsets[part]) for part, own in self.offsets.items()}
-        return Responses(rows, offsets, self.categorical).reduced()
+        return Responses(self.rows.joined(other.rows), offsets, self.categorical).reduced()
 
     def take(self, which: Ints) -> "Responses":
         offsets = {part: offset[which] for part, offset in self.offsets.items()}

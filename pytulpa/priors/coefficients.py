@@ -166,7 +166,11 @@ class CoefficientPrior:
 
     def widened(self, factor: Floats | float) -> "CoefficientPrior":
         """Stretch the heavy-tailed coefficients' scales."""
-        shrink = np.where(self.heavy, 1 / factor, 1.0)
+        return self.stretched(np.where(self.heavy, factor, 1.0))
+
+    def stretched(self, factors: Floats) -> "CoefficientPrior":
+        """Multiply each score's scale by its factor."""
+        shrink = 1 / factors
         log_det = self.log_det + float(np.log(shrink).sum())
         return dataclasses.replace(
             self, root=self.root * shrink[:, None], shift=self.shift * shrink, log_det=log_det
@@ -190,7 +194,7 @@ class CoefficientPrior:
     def marginals(self) -> tuple[Floats, Floats]:
         """Each coefficient's location and scale: its mean and SD if normal, and an infinite scale if flat."""
         inverse = np.linalg.inv(self.root)
-        return inverse @ self.shift, np.where(self.df == FLAT, np.inf, np.linalg.norm(inverse, axis=1))
+        return inverse @ self.shift, np.where(self.df == FLAT, np.inf, np.hypot.reduce(inverse, axis=1))
 
     def describe(self) -> list[str]:
         """Each coefficient's margin in words."""

@@ -8,12 +8,12 @@ import numpy as np
 from pytulpa.arrays import Floats
 from pytulpa.priors.arguments import shown
 from pytulpa.priors.base import register
-from pytulpa.priors.positive import PositivePrior
+from pytulpa.priors.positive import ByItsLog
 
 
 @register
 @dataclass(frozen=True)
-class Frechet(PositivePrior):
+class Frechet(ByItsLog):
     """P(X < x) = 2^-(median / x)^shape. Shape d / 2 penalises complexity in d dimensions (Fuglstad 2019)."""
 
     median: float
@@ -27,15 +27,9 @@ class Frechet(PositivePrior):
     def _log_rate(self, u: Floats) -> Floats:
         return math.log(math.log(2)) + self.shape * (math.log(self.median) - u)
 
-    def _log_density_inside(self, x: Floats) -> Floats:
-        return np.where(x > 0, self.unconstrained_log_density(np.log(x)) - np.log(x), -np.inf)
-
-    def score(self, x: Floats) -> Floats:
-        return (self.unconstrained_score(np.log(x)) - 1) / x
-
-    def quantile(self, probability: Floats) -> Floats:
+    def unconstrained_quantile(self, probability: Floats) -> Floats:
         with np.errstate(divide="ignore"):
-            return self.median * np.abs(np.log2(probability)) ** (-1 / self.shape)
+            return math.log(self.median) - np.log(np.abs(np.log2(probability))) / self.shape
 
     def unconstrained_log_density(self, u: Floats) -> Floats:
         return math.log(self.shape) + self._log_rate(u) - np.exp(self._log_rate(u))

@@ -9,28 +9,18 @@ from pytulpa.arrays import Floats
 from pytulpa.priors.arguments import shown
 from pytulpa.priors.base import register
 from pytulpa.priors.gamma_precision import log_sd_density, log_sd_quantile, sd_cdf, sd_to_gamma
-from pytulpa.priors.positive import PositivePrior
+from pytulpa.priors.positive import ByItsLog
 
 
-class GammaPrecision(PositivePrior):
+class GammaPrecision(ByItsLog):
     """The distribution of the SD, never of the precision or the variance."""
 
     shape: float
     rate: float
 
-    def _log_density_inside(self, x: Floats) -> Floats:
-        return np.where(x == 0, -np.inf, self.unconstrained_log_density(np.log(x)) - np.log(x))
-
-    def score(self, x: Floats) -> Floats:
-        return (self.unconstrained_score(np.log(x)) - 1) / x
-
     def cdf(self, x: Floats) -> Floats:
         """The probability that the SD is at most `x`."""
         return sd_cdf(x, self.shape, self.rate)
-
-    def quantile(self, probability: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            return np.exp(self.unconstrained_quantile(probability))
 
     def unconstrained_log_density(self, u: Floats) -> Floats:
         return log_sd_density(u, self.shape, self.rate)

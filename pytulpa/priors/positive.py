@@ -23,6 +23,20 @@ class PositivePrior(BoundedPrior):
         self._set(**{name: check_between(name, value, 0) for name, value in self.arguments().items()})
 
 
+class ByItsLog(PositivePrior):
+    """A subclass gives the density, score and quantiles of log x alone. The density vanishes at zero."""
+
+    def _log_density_inside(self, x: Floats) -> Floats:
+        return np.where(x == 0, -np.inf, self.unconstrained_log_density(np.log(x)) - np.log(x))
+
+    def score(self, x: Floats) -> Floats:
+        return (self.unconstrained_score(np.log(x)) - 1) / x
+
+    def quantile(self, probability: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.exp(self.unconstrained_quantile(probability))
+
+
 @register
 @dataclass(frozen=True)
 class HalfNormal(PositivePrior):
@@ -148,7 +162,7 @@ class PenalisedComplexity(_GammaShaped):
 
 @register
 @dataclass(frozen=True)
-class LogNormal(PositivePrior):
+class LogNormal(ByItsLog):
     meanlog: float
     sdlog: float
 
@@ -159,15 +173,6 @@ class LogNormal(PositivePrior):
 
     def __repr__(self) -> str:
         return f"Log-Normal({shown(self.meanlog)}, {shown(self.sdlog)})"
-
-    def _log_density_inside(self, x: Floats) -> Floats:
-        return np.where(x == 0, -np.inf, self.unconstrained_log_density(np.log(x)) - np.log(x))
-
-    def score(self, x: Floats) -> Floats:
-        return (self.unconstrained_score(np.log(x)) - 1) / x
-
-    def quantile(self, probability: Floats) -> Floats:
-        return np.exp(self.unconstrained_quantile(probability))
 
     def unconstrained_log_density(self, u: Floats) -> Floats:
         return -math.log(self.sdlog) - LOG_ROOT_TWO_PI - 0.5 * ((u - self.meanlog) / self.sdlog) ** 2

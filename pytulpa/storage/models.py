@@ -35,15 +35,12 @@ from pytulpa.storage.plain import (
 )
 from pytulpa.storage.tables import pack_index, pack_table, read_index, read_table
 
-# The keys of a stored call. They belong to the format, whatever `ModelSpec` comes to call its fields.
-CALL_FIELDS = {
-    key: key
-    for key in (
-        *("formula", "ziformula", "dispformula", "family", "baseline", "na_action", "n_trials", "weights"),
-        *("weights_type", "phi", "phi2", "sigma_re", "phi_prior", "beta_prior", "zi_prior", "disp_prior"),
-        *("re_prior", "spatial", "temporal", "spatiotemporal"),
-    )
-}
+# The keys of a stored call. They belong to the format, so renaming a field of `ModelSpec` needs an upgrade.
+CALL_FIELDS = (
+    *("formula", "ziformula", "dispformula", "family", "baseline", "na_action", "n_trials", "weights"),
+    *("weights_type", "phi", "phi2", "sigma_re", "phi_prior", "beta_prior", "zi_prior", "disp_prior"),
+    *("re_prior", "spatial", "temporal", "spatiotemporal"),
+)
 
 
 def pack_model(model: Model) -> dict[str, Any]:
@@ -68,7 +65,7 @@ def read_model(stored: dict[str, Any]) -> Model:
             Parameters.read(read_argument(stored["prior"])), read_count(stored["n_obs"], 1), None
         )
     require(stored["kind"] == "regression", "its model is of an unknown kind")
-    spec = ModelSpec(**{CALL_FIELDS[key]: read_argument(value) for key, value in stored["call"].items()})
+    spec = ModelSpec(**{key: read_argument(value) for key, value in stored["call"].items()})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TulpaWarning)  # they were given when the model was fitted
         table = read_table(stored["data"])
@@ -95,7 +92,7 @@ def nested_priors(model: CustomModel) -> dict[str, Any]:
 
 
 def _pack_call(model: RegressionModel) -> dict[str, Any]:
-    call = {key: getattr(model.spec, field) for key, field in CALL_FIELDS.items()}
+    call = {key: getattr(model.spec, key) for key in CALL_FIELDS}
     if not isinstance(call["family"], str):  # statsmodels' object may also have set the other two
         call |= {"family": model.family.name, "phi": model.auxiliary.held, "phi2": model.family.phi2}
     by_row = model.counts_by_row()
@@ -150,9 +147,11 @@ def _with_priors(model: RegressionModel, stored: dict[str, Any]) -> RegressionMo
     )
     require(((prior.df < 0) == (model.prior.df < 0)).all(), "its priors are not those of its call")
     require(all(place < size for place in prior.yielded), "its prior widens a coefficient that it lacks")
-    require(np.isfinite(prior.root).all() and np.linalg.slogdet(prior.root)[0], "its prior is singular")
+    sign, log_det = np.linalg.slogdet(prior.root)
+    require(np.isfinite(prior.root).all() and sign, "its prior is singular")
     finite = np.isfinite([*prior.shift, prior.log_det]).all()
     require(finite and not np.isnan(prior.df).any(), "its prior has a number that is missing or infinite")
+    require(np.isclose(log_det, prior.log_det, rtol=1e-6, atol=1e-3), "its prior's scales disagree")
     terms = tuple(
         itertools.starmap(_term_with_priors, zip(model.random.terms, stored["random"], strict=True))
     )

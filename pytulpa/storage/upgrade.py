@@ -1,11 +1,13 @@
 """A document of an earlier format, rewritten to mean the same in the current one."""
 
+import re
 from typing import Any
 
 from pytulpa.formula.parser import parse
 from pytulpa.formula.syntax import composed, quote_name
 from pytulpa.storage.tables import table_from_format_1
 
+_NEGATIVE_ZERO = re.compile(r"^-0(?=[:|])|(?<=\|)-0$")  # as format 1 named that level of a response
 _CUTPOINT_SD = 10.0  # of every ordinal fit in format 1, which did not store it
 
 
@@ -13,7 +15,7 @@ def upgraded(document: dict[str, Any]) -> dict[str, Any]:
     """Changes the document in place."""
     if document["version"] == 1 and document["model"]["kind"] == "regression":
         _model_from_format_1(document["model"])
-        document["names"] = list(map(composed, document["names"]))
+        document["names"] = [_NEGATIVE_ZERO.sub("0", composed(name)) for name in document["names"]]
     return document
 
 

@@ -195,3 +195,15 @@ def test_refusals_come_before_sampling(arguments, error, words, monkeypatch):
     monkeypatch.setattr("pytulpa.inference.smc.run_smc", None)
     with pytest.raises(error, match=words):
         counts(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("codes", "baseline", "names"),
+    [
+        ([-1, -0.0, 1], 0, ["-1", "1"]),
+        ([1e15, 1e15 + 1, 1e15 + 2], 10**15, ["1000000000000001", "1000000000000002"]),
+    ],
+)
+def test_numeric_levels_are_named_as_a_factor_names_them(codes, baseline, names):
+    fit = tulpa("y ~ 1", {"y": codes * 5}, "multinomial", "laplace", baseline=baseline)
+    assert fit.param_names == [f"{name}:(Intercept)" for name in names]

@@ -131,6 +131,15 @@ def test_a_singular_prior(path, whole, value):
     refused(path, "singular")
 
 
+@pytest.mark.parametrize("value", [1e-300, 2.0, 1e300])
+def test_a_prior_of_another_scale(path, whole, value):
+    document, members = members_of(whole)
+    name = document["model"]["priors"]["coefficients"]["root"]["$array"]
+    root = np.load(io.BytesIO(members[name])) * value
+    write(path, document, members | {name: npy("<f8", (2, 2), root.astype("<f8").tobytes())})
+    refused(path, "scales disagree")
+
+
 def test_an_infinite_prior_mean(path, whole):
     document, members = members_of(whole)
     name = document["model"]["priors"]["coefficients"]["shift"]["$array"]

@@ -31,7 +31,7 @@ def test_a_kept_file(path):
 
 
 def test_every_argument_of_a_model_has_a_key():
-    assert sorted(CALL_FIELDS.values()) == sorted(field.name for field in dataclasses.fields(ModelSpec))
+    assert sorted(CALL_FIELDS) == sorted(field.name for field in dataclasses.fields(ModelSpec))
 
 
 def test_format_1_keeps_its_meaning_when_saved_or_fitted_again(tmp_path):

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Generic, Self, TypeVar
 
+import numpy as np
+
 from pytulpa.arrays import Bools, Floats
 from pytulpa.families.base import Auxiliary, Family, Phi, Predictor
 from pytulpa.families.rows import Rows
@@ -73,6 +75,14 @@ class Wrapper(Family, Generic[Inner]):
 
     def auxiliary(self, rows: Rows, phi: float | None, phi_prior: Prior | None) -> Auxiliary:
         return self.inner.auxiliary(rows, phi, phi_prior)
+
+    def aux_score(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
+        if not aux.shape[1]:
+            return np.empty((eta.shape[1], 0))
+        return (self.log_phi_score(eta, rows, aux) @ rows.weights)[:, None] / aux
+
+    def residual_sd(self, aux: Floats) -> Floats | None:
+        return self.inner.residual_sd(aux)
 
     def phi_in(self, aux: Floats) -> Floats:
         return self.inner.phi_in(aux)

@@ -83,9 +83,6 @@ class Censored(Assembled[Family]):
         inside = (y > least) & (y < most) | np.isin(y, self.atoms)
         return np.where(inside, y, np.median(y[inside]) if inside.any() else 0.5)
 
-    def residual_sd(self, aux: Floats) -> Floats | None:
-        return self.inner.residual_sd(aux)
-
     def recession_signs(self, rows: Rows) -> tuple[Bools, Bools]:
         (lower, upper), censored = rows.interval, rows.censored
         most = self.limits[1] if rows.trials is None else rows.trials

@@ -38,6 +38,14 @@ class DispersionModel(VaryingPhi):
         (up, down), (large, small) = self.inner.recession_signs(rows), self.inner.survives_phi(rows)
         return np.vstack([up, large]), np.vstack([down, small])
 
+    def residual_sd(self, aux: Floats) -> None:
+        return None
+
+    def log_phi_score(self, eta: Floats, rows: Rows, phi: Floats) -> Floats:
+        """Every row's own is proportional to `phi`."""
+        own, by_row = self._inner_arguments(eta, phi, rows.size)
+        return self.inner.log_phi_score(own, rows, by_row)
+
     def score(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
         own, phi = self._inner_arguments(eta, aux, rows.size)
         np.multiply(self.inner.log_phi_score(own, rows, phi), self.power, out=eta[-1])

@@ -49,9 +49,6 @@ class Hurdle(ExtraZeros[Family], Assembled[Family]):
     def phi_unit(self, rows: Rows) -> float:
         return self.inner.phi_unit(zeros_and_rest(rows)[1].rows)
 
-    def residual_sd(self, aux: Floats) -> Floats | None:
-        return self.inner.residual_sd(aux)
-
     def recession_signs(self, rows: Rows) -> tuple[Bools, Bools]:
         zero, (up, down) = rows.y == 0, self.inner.recession_signs(rows)
         return np.vstack([up | zero, zero]), np.vstack([down | (zero & (self.boundary == 0)), ~zero])

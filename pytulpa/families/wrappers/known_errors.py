@@ -104,9 +104,6 @@ class KnownErrorsAndNoise(KnownErrors):
         squares /= variance
         return -(squares @ rows.weights + log_sum(variance, rows.weights) + LOG_2PI * rows.weights.sum()) / 2
 
-    def aux_score(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
-        return (self.log_phi_score(eta, rows, aux) @ rows.weights)[:, None] / aux
-
     def log_phi_score(self, eta: Floats, rows: Rows, phi: Floats) -> Floats:
         return super().log_phi_score(eta, rows, phi) * self._share(phi, rows)
 

@@ -79,11 +79,6 @@ class Assembled(Wrapper[Inner]):
     def information(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
         return -self._derivative(eta, rows, aux, 2, tuple(range(len(eta))))
 
-    def aux_score(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
-        if not aux.shape[1]:
-            return np.empty((eta.shape[1], 0))
-        return (self.log_phi_score(eta, rows, aux) @ rows.weights)[:, None] / aux
-
     def log_phi_score(self, eta: Floats, rows: Rows, phi: Floats) -> Floats:
         return self._derivative(eta, rows, phi, 1, (PHI,))[0]
 

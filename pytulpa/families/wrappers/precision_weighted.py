@@ -30,10 +30,6 @@ class PrecisionWeighted(VaryingPhi):
         used = rows.weights > 0
         return rows.with_columns(weights=used.astype(float), precision=np.where(used, rows.weights, 1.0))
 
-    def residual_sd(self, aux: Floats) -> Floats | None:
-        """That of a row of weight one."""
-        return self.inner.residual_sd(aux)
-
     def _phi(self, aux: Floats, precision: Floats | None) -> Floats:
         assert self.dispersion is not None
         return aux if precision is None else aux * precision ** (-self.dispersion.power / 2)

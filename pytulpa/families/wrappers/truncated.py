@@ -82,9 +82,6 @@ class Truncated(Assembled[Family]):
             rows = rows.with_columns(lower=lower, upper=upper)
         return rows.with_columns(lb=lb, ub=ub)
 
-    def residual_sd(self, aux: Floats) -> Floats | None:
-        return self.inner.residual_sd(aux)
-
     def recession_signs(self, rows: Rows) -> tuple[Bools, Bools]:
         raise InputError(
             "A truncated response cannot have a flat prior: its density can level off as the distribution "

@@ -24,13 +24,6 @@ class VaryingPhi(Wrapper[Family]):
         eta, phi = self._inner_arguments(eta, aux, rows.size)
         return self.inner.log_density(eta, rows, phi)
 
-    def aux_score(self, eta: Floats, rows: Rows, aux: Floats) -> Floats:
-        """Every row's phi is proportional to `aux`."""
-        if not aux.shape[1]:
-            return np.empty((eta.shape[1], 0))
-        eta, phi = self._inner_arguments(eta, aux, rows.size)
-        return (self.inner.log_phi_score(eta, rows, phi) @ rows.weights)[:, None] / aux
-
     def mean(self, eta: Floats, aux: Floats, size: Floats | None = None) -> Floats:
         return self.inner.mean(*self._inner_arguments(eta, aux, size), self._inner_size(size))
 

@@ -18,7 +18,6 @@ from pytulpa.spellings import TERMS, answer
 _Implementation = TypeVar("_Implementation", bound=Callable[..., Value])
 _NAMESPACE = re.compile(r"^(?:(?:base|stats|splines|dplyr):::?|(?:np|numpy|math)\.)")
 _NOT_SUPPORTED = {
-    **dict.fromkeys(("ti", "t2"), "For a smooth surface, use te(x, z)."),
     "latent": "For independent effects of each unit, use (1 | unit); for a smooth trend, s(x).",
     **dict.fromkeys(
         ("cens", "Surv"),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytulpa.arrays import Floats, listed
+from pytulpa.arrays import Floats, distinct_names, listed
 from pytulpa.dispatch import generic_for
 from pytulpa.errors import InputError, check_between, check_count, listing
 from pytulpa.executors import check_executor, run_jobs
@@ -19,7 +19,6 @@ from pytulpa.generics.prediction.cases import Cases
 from pytulpa.generics.refits import portable, refit_control
 from pytulpa.imports import Deferred, scipy
 from pytulpa.inference.base import BACKENDS
-from pytulpa.model.base import distinct_names
 from pytulpa.model.regression import RegressionModel
 from pytulpa.results import Layout, Result
 from pytulpa.samplers.control import Control

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pytulpa.arrays import Floats, Ints
+from pytulpa.arrays import Floats, Ints, distinct_names
 from pytulpa.criteria import LogLik
 from pytulpa.dispatch import generic_for
 from pytulpa.errors import InputError, warn
@@ -15,7 +15,7 @@ from pytulpa.generics.prediction.cases import MOST_CELLS
 from pytulpa.generics.prediction.posterior import replicates
 from pytulpa.imports import importing
 from pytulpa.inference.chains import ChainInference
-from pytulpa.model.base import Model, distinct_names
+from pytulpa.model.base import Model
 from pytulpa.model.regression import RegressionModel
 from pytulpa.seeds import as_generator
 from pytulpa.threads import BLOCK_SIZE, slices, thread_pool

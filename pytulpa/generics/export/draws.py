@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytulpa.arrays import Floats
+from pytulpa.arrays import Floats, distinct_names
 from pytulpa.dispatch import generic
 from pytulpa.generics.export.selection import draws_by_chain, variables_of
-from pytulpa.model.base import distinct_names
 
 _PLACE = (".chain", ".iteration", ".draw")
 

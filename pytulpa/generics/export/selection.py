@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from pytulpa.arrays import Floats, Ints
+from pytulpa.arrays import Floats, Ints, distinct_names
 from pytulpa.dispatch import no_method
 from pytulpa.errors import InputError, check_count
 from pytulpa.fit_data import FitData, posterior_of, thinned
 from pytulpa.generics.prediction.cases import Cases, check_cells
 from pytulpa.inference.laplace import LaplaceInference, draw_inside
-from pytulpa.model.base import Model, distinct_names
+from pytulpa.model.base import Model
 from pytulpa.model.custom import CustomModel
 from pytulpa.model.regression import RegressionModel
 from pytulpa.seeds import as_generator

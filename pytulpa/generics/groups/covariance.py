@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pytulpa.arrays import distinct_names
 from pytulpa.dispatch import generic_for
 from pytulpa.errors import check_between
 from pytulpa.fit_data import FitData, plug_in, posterior_of, regression_of
-from pytulpa.model.base import distinct_names
 from pytulpa.results import Layout, Result
 
 
