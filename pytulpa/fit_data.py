@@ -25,12 +25,6 @@ _FIELDS = (
 )
 _FEWEST_FOR_TAILS = 50  # draws, below which none lies beyond the nearest to the 1% point
 _TIER_NAMES = {1: "exact", 2: "structured"}
-# What users of lm, glm and statsmodels ask a fit for.
-_INSTEAD = {
-    **dict.fromkeys(("params", "coefficients", "coef_"), " Use coef()."),
-    "bse": " See summary().",
-    "conf_int": " Use confint().",
-}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -56,7 +50,7 @@ class FitData(Result):
                 return getattr(self.inference, name)
             if name in self.model.exposed:
                 return self.model.field(name, pd.Series(plug_in(self), self.param_names))
-        hint = _INSTEAD.get(name) or answer(FUNCTIONS, name) or suggestion(name, known)
+        hint = answer(FUNCTIONS, name) or suggestion(name, known)
         raise AttributeError(f"This fit has no field {name!r}.{hint}")
 
     def __dir__(self) -> list[str]:

@@ -25,21 +25,10 @@ from pytulpa.samplers.smc import SmcControl
 from pytulpa.spellings import ARGUMENTS, answer
 from pytulpa.threads import thread_pool
 
-# Arguments of R's, and of its neighbours, that pytulpa lacks.
-_INSTEAD = {
-    "factors": "Latent factors are not available in formulas; write the likelihood for tulpa_smc_fit().",
-    "estimate_phi": "phi is estimated whenever `phi` is omitted.",
-    "hyperprior": "Set `re_prior` and `phi_prior`.",
-    "offset": "Put it in the formula, as + offset(log(exposure)).",
-    "subset": "Filter `data` first.",
-    "link": 'Add it to the family as a suffix, as in "binomial_probit".',
-    "contrasts": "Set them in the formula, as C(f, contr.sum).",
-    "random_state": "Pass control=dict(seed=...).",
-    **{
-        field.name: f"Pass control=dict({field.name}=...)."
-        for backend in BACKENDS.values()
-        for field in dataclasses.fields(backend.control)
-    },
+_SETTINGS = {
+    field.name: f"Pass control=dict({field.name}=...)."
+    for backend in BACKENDS.values()
+    for field in dataclasses.fields(backend.control)
 }
 
 
@@ -184,5 +173,5 @@ def refuse_unknown(caller: str, given: Iterable[str]) -> None:
     """Refuse any keyword that `tulpa` lacks."""
     known = ["data", "mode", "control", *(field.name for field in dataclasses.fields(ModelSpec))]
     for name in (name for name in given if name not in known):
-        fix = f" {_INSTEAD[name]}" if name in _INSTEAD else answer(ARGUMENTS, name) or suggestion(name, known)
+        fix = answer(ARGUMENTS | _SETTINGS, name) or suggestion(name, known)
         raise InputError(f"{caller}() has no argument `{name}`.{fix}")

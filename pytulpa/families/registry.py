@@ -61,26 +61,6 @@ FAMILIES: tuple[type[Family], ...] = (
     OrdinalProbit,
 )
 _BY_NAME = {name: kind for kind in FAMILIES for name in (kind.base_name, *kind.aliases)}
-# Other packages' names, for which the nearest spelling would be another model.
-_INSTEAD = {
-    "normal": "'gaussian'",
-    **dict.fromkeys(("bernoulli", "logistic", "logit"), "'binomial'"),
-    "probit": "'binomial_probit'",
-    "quasipoisson": "'neg_binomial_1', whose variance is also proportional to its mean",
-    "quasibinomial": "'beta_binomial' for overdispersed successes, or 'beta' for proportions",
-    "categorical": "'multinomial'",
-    "cumulative": "'ordinal'",
-    **dict.fromkeys(("zip", "zero_inflated_poisson"), "'poisson' with a `ziformula`"),
-    **dict.fromkeys(("zinb", "zero_inflated_negbinomial"), "'neg_binomial_2' with a `ziformula`"),
-    **{f"hurdle_{name}": f"'{name}' with a `ziformula`" for name in ("gamma", "lognormal")},
-    "zigamma": "'gamma' with a `ziformula`",
-    "zero_inflated_beta": "'beta' with a `ziformula`",
-    "zero_one_inflated_beta": "'ordbeta' for proportions that reach 0 and 1",
-    "tobit": "'gaussian' with a censored response, as in y | cens(c) ~ x",
-    **dict.fromkeys(("cox", "coxph"), "'weibull', whose hazards are also proportional"),
-    "hurdle_poisson": "'truncated_poisson' with a `ziformula`",
-    "hurdle_negbinomial": "'truncated_neg_binomial_2' with a `ziformula`",
-}
 
 
 def family_names() -> list[str]:
@@ -100,14 +80,10 @@ def family_names() -> list[str]:
     return [kind.base_name for kind in FAMILIES]
 
 
-def _instead(name: str) -> str:
-    return f" Use {_INSTEAD[name]}." if name in _INSTEAD else answer(OTHER_FAMILIES, name)
-
-
 def _unknown(text: str) -> InputError:
     """The fix, where one is known, is not left behind the list of families."""
     name, called, _ = text.lower().partition("(")
-    fix = _instead(name)
+    fix = answer(OTHER_FAMILIES, name)
     if called and name in _BY_NAME and not fix:
         kind = _BY_NAME[name]
         fix = f" Write {name!r} for the {kind.links[0]} link"
@@ -121,7 +97,7 @@ def _unknown(text: str) -> InputError:
 def _parse(text: str) -> Family:
     # The longest name wins: "beta_binomial" is not beta with a link.
     names = [name for name in _BY_NAME if text == name or text.startswith(name + "_")]
-    if not names or _instead(text):
+    if not names or text in OTHER_FAMILIES:
         raise _unknown(text)
     name = max(names, key=len)
     kind = _BY_NAME[name]
