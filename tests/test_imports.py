@@ -55,6 +55,7 @@ assert "pytulpa" in type(fit.emmeans("wt").plot).__module__ and fit.loo().plot._
 """
     loaded = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True)
     unwanted = {f"pytulpa.{name}" for name in ("plots", "storage", "generics.effects", "generics.unseen")}
+    unwanted |= {f"pytulpa.samplers.smc.{name}_bridge" for name in ("split", "swept")}
     assert not unwanted & set(loaded.stdout.split())
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pytulpa.errors import SamplerError
+from pytulpa.imports import importing
 from pytulpa.progress import Progress
 from pytulpa.samplers.density import Density, Particles, concatenate
 from pytulpa.samplers.frame import AffineFrame, Frame
@@ -22,8 +23,6 @@ from pytulpa.samplers.smc.limits import excess
 from pytulpa.samplers.smc.mover import Mover
 from pytulpa.samplers.smc.population import Population, Unvouched
 from pytulpa.samplers.smc.record import Record, Statistic
-from pytulpa.samplers.smc.split_bridge import run_split
-from pytulpa.samplers.smc.swept_bridge import run_swept
 from pytulpa.samplers.smc.tempering import leave_reference, temper
 from pytulpa.samplers.smc.trajectories import record_by_trajectories
 from pytulpa.samplers.split_frame import SplitFrame
@@ -57,8 +56,12 @@ def run_smc(
             size *= growth
             try:
                 if isinstance(target, SweptTarget):
+                    with importing:
+                        from pytulpa.samplers.smc.swept_bridge import run_swept
                     run = SmcRun(*run_swept(rng, target, stops, size, usual, control, request, progress))
                 elif isinstance(target.frame(stops[0]), SplitFrame):
+                    with importing:
+                        from pytulpa.samplers.smc.split_bridge import run_split
                     run = SmcRun(*run_split(rng, target, stops, size, usual, control, request, progress))
                 else:
                     run = _Attempt(target, stops, control, progress).run(
