@@ -22,6 +22,7 @@ from pytulpa.formula.design import Design
 from pytulpa.formula.evaluate import Evaluator
 from pytulpa.formula.needs import needed_index
 from pytulpa.formula.rows import read_counts
+from pytulpa.imports import importing
 from pytulpa.likelihood.predictor import LinearPredictor
 from pytulpa.model.base import Model, tabulate_priors
 from pytulpa.model.block import Block, columns_of
@@ -29,7 +30,6 @@ from pytulpa.model.call import spell_call
 from pytulpa.model.centring import Centring
 from pytulpa.model.estimability import inestimable
 from pytulpa.model.spec import ModelSpec
-from pytulpa.model.special_target import with_special
 from pytulpa.model.target import RegressionTarget, build_joint
 from pytulpa.model.terms.layout import Fields, RandomEffects
 from pytulpa.model.weights import Weighting
@@ -320,6 +320,10 @@ class RegressionModel(Model):
             own.family, predictor, own.rows, own.blocks, own.prior.stand_in, own.auxiliary, latent
         )
         target = RegressionTarget(joint, terms, own.blocks[0].centre, (self.from_sampled, self.to_sampled))
+        if not own.prior.special:
+            return target
+        with importing:
+            from pytulpa.model.special_target import with_special
         return with_special(target, own.prior)
 
     def loglik(self, draws: Floats, newdata: Any = None) -> LogLik:

@@ -25,8 +25,6 @@ _ONLY_SMC = (
 
 def with_special(target: RegressionTarget, prior: CoefficientPrior) -> RegressionTarget:
     """From the target under the prior's `stand_in` to that under the prior itself."""
-    if not prior.special:
-        return target
     return SpecialTarget(
         **_fields(target), prior=prior.in_basis(target.joint.basis.root, target.joint.basis.log_det)
     )
