@@ -207,3 +207,8 @@ def test_refusals_come_before_sampling(arguments, error, words, monkeypatch):
 def test_numeric_levels_are_named_as_a_factor_names_them(codes, baseline, names):
     fit = tulpa("y ~ 1", {"y": codes * 5}, "multinomial", "laplace", baseline=baseline)
     assert fit.param_names == [f"{name}:(Intercept)" for name in names]
+
+
+def test_a_huge_prior_scale_is_described_as_given():
+    fit = counts(mode="laplace", beta_prior=dict(sd=1e200))
+    assert fit.model.prior.describe() == ["normal(0, 1e+200)"] * 2
