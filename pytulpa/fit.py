@@ -114,6 +114,7 @@ class Fit(FitData):
     avg_slopes = effects.avg_slopes
     datagrid = effects.datagrid
     emmeans = effects.emmeans
+    emtrends = effects.emtrends
     hypothesis = effects.hypothesis
 
     coef = estimates.coef

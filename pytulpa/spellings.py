@@ -195,7 +195,7 @@ FUNCTIONS = TERMS | _table(
         "bridge_sampler": "Use logLik(), which is the log evidence.",
         "rhat neff_ratio": "Use diagnostics().",
         "variables parnames": "Use fit.param_names.",
-        "emtrends slopes": "Use avg_slopes().",
+        "slopes": "Use avg_slopes().",
         "regrid": 'For a difference on the response scale, use hypothesis(means, "b1 > b2").',
         "eff_size": 'Use hypothesis(fit, "x / sigma > 0"), whose estimate is the standardised effect.',
         "lsmeans ref_grid marginal_means": "Use emmeans().",

@@ -50,6 +50,7 @@ def sites(fit):
 ARGUMENTS = {
     "bayes_factor": lambda fit: dict(b=fit),
     "check_model": lambda fit: dict(nsim=50, plot=False),
+    "emtrends": lambda fit: dict(var="x"),
     "hypothesis": lambda fit: dict(hypothesis=f"`{fit.param_names[0]}` > 0"),
     "moran_i": lambda fit: dict(coords=sites(fit)),
     "plot": lambda fit: dict(type="intervals", term=fit.param_names[0]),
@@ -78,7 +79,7 @@ _TERMS = {
     "tvc": ("slope in time",),
 }
 _DRAWS = ("as_draws", "posterior_sample", "to_arviz")
-_SOMETIMES = ("avg_comparisons", "avg_slopes", "bayes_factor", "bridge_sampling", "logLik", "sbc")
+_SOMETIMES = ("avg_comparisons", "avg_slopes", "bayes_factor", "bridge_sampling", "emtrends", "logLik", "sbc")
 _DENSITY = ("log_prior", "prior_info", "prior_info_path", "tulpa_powerscale_sensitivity")
 
 

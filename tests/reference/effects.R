@@ -44,6 +44,15 @@ for (method in c("revpairwise", "trt.vs.ctrl", "consec", "eff", "del.eff", "poly
 fit <- lme4::lmer(angle ~ recipe * poly(temp, 2) + (1 | recipe:replicate), cake)
 remember("cake_mixed", lme4::fixef(fit))
 out$cake_mixed$means <- kept(emmeans(fit, "recipe", lmer.df = "asymptotic"), "recipe")
+# emtrends takes a forward difference, whose default step is too long to be a derivative.
+trends <- function(...) emtrends(fit, ..., delta.var = 1e-6)
+slopes <- trends("recipe", var = "temp", by = "temp", at = list(temp = c(180, 240)), lmer.df = "asymptotic")
+out$cake_mixed$trends <- kept(slopes, c("recipe", "temp"))
+out$cake_mixed$trend_pairs <- kept(pairs(slopes), c("contrast", "temp"))
+for (weights in c("equal", "proportional")) {
+  slopes <- trends("temp", var = "temp", weights = weights, lmer.df = "asymptotic")
+  out$cake_mixed[[paste0("trend_", weights)]] <- kept(slopes, NULL)
+}
 
 fit <- glm(breaks ~ wool * tension, poisson, warpbreaks)
 remember("warpbreaks", coef(fit))
@@ -76,6 +85,9 @@ grid <- datagrid(model = fit, arsenic = c(1, 3))
 out$wells$grid <- kept(avg_predictions(fit, newdata = grid, by = "arsenic"), "arsenic")
 out$wells$counterfactual <- kept(avg_predictions(fit, variables = list(distance = c(10, 150))), "distance")
 out$wells$odds <- kept(pairs(emmeans(fit, "association", type = "response")), "contrast")
+at <- list(distance = c(20, 100))
+out$wells$trends <- kept(trends("distance", var = "arsenic", at = at), "distance")
+out$wells$response_trends <- kept(trends("distance", var = "arsenic", at = at, regrid = "response"), "distance")
 
 fit <- glmmTMB(count ~ spp + mined + (1 | site), salamanders, poisson, ziformula = ~mined)
 both <- c(fixef(fit)$cond, setNames(fixef(fit)$zi, paste0("zi_", names(fixef(fit)$zi))))

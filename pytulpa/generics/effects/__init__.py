@@ -10,6 +10,7 @@ from pytulpa.generics.effects.grid import datagrid
 from pytulpa.generics.effects.hypothesis import hypothesis
 from pytulpa.generics.effects.means import emmeans
 from pytulpa.generics.effects.table import Effects, posterior_draws
+from pytulpa.generics.effects.trends import emtrends
 
 
 def _column_or_method(table: Effects, function: Any) -> Any:
@@ -28,6 +29,7 @@ __all__ = [
     "contrast",
     "datagrid",
     "emmeans",
+    "emtrends",
     "hypothesis",
     "pairs",
     "posterior_draws",

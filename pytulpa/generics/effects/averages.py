@@ -1,13 +1,12 @@
 """Predictions, comparisons and slopes, averaged over rows, as R's marginaleffects defines them."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pytulpa.arrays import Bools, Floats
 from pytulpa.dispatch import generic_for
 from pytulpa.errors import InputError, check_choice, listing, warn
 from pytulpa.fit_data import FitData
@@ -15,9 +14,10 @@ from pytulpa.formula.evaluate import Evaluator
 from pytulpa.formula.frames import view_as_frame
 from pytulpa.formula.functions.table import describe_rows
 from pytulpa.formula.rows import read_counts
-from pytulpa.generics.effects.averaging import Averager, Cells, Settings, Sums, check_size, distinct_rows
-from pytulpa.generics.effects.changes import Change, change_of, small_steps
-from pytulpa.generics.effects.grid import combinations
+from pytulpa.generics.effects.averaging import Averager, Cells, Settings, distinct_rows
+from pytulpa.generics.effects.changes import change_of
+from pytulpa.generics.effects.differences import COMPARISONS, Difference, slope_of
+from pytulpa.generics.effects.grid import combinations, crossed
 from pytulpa.generics.effects.table import (
     INCOMPLETE,
     INESTIMABLE,
@@ -34,22 +34,8 @@ from pytulpa.generics.effects.variables import (
     predictor_columns,
 )
 from pytulpa.generics.estimates import tail_probabilities
-from pytulpa.imports import scipy
 
-# Each is a function of the two averages, and has marginaleffects' label.
-_COMPARISONS: dict[str, tuple[Callable[[Floats, Floats], Floats], str, str]] = {
-    "difference": (np.subtract, "{} - {}", "difference"),
-    "ratio": (np.divide, "mean({}) / mean({})", "ratio"),
-    "lnratio": (lambda to, start: np.log(to / start), "ln(mean({}) / mean({}))", "log ratio"),
-    "lnor": (
-        lambda to, start: scipy.special.logit(to) - scipy.special.logit(start),
-        "ln(odds({}) / odds({}))",
-        "log odds ratio",
-    ),
-}
-_ROUNDING = 1e-14  # between two sums of the same numbers in another order
 _READ = "a column that the model reads"
-_INFINITE = "a term such as sqrt(x) is infinitely steep at the end of its range. Use avg_comparisons()."
 
 
 @generic_for(FitData)
@@ -116,8 +102,9 @@ def avg_predictions(
     by = [name for name in by if name not in list(chosen)] if pd.api.types.is_list_like(by) else by
     cells, versions = _cells(averager, by, newdata, wts), combinations(chosen)[0]
     sums = averager.sums(cells, Settings(len(versions), dict(versions.items())))
-    labels, count = averager.quantity.labelled(_crossed(versions, cells.labels)), averager.quantity.width
-    draws, what = _known(sums).swapaxes(0, 1).reshape(len(labels), -1), averager.quantity.name
+    sums.values[sums.unknown] = np.nan
+    labels, count = averager.quantity.labelled(crossed(versions, cells.labels)), averager.quantity.width
+    draws, what = sums.values.swapaxes(0, 1).reshape(len(labels), -1), averager.quantity.name
     names = label_names(labels.columns)
     within = names[len(chosen) :] if chosen else names[cells.labels.shape[1] :]
     source = Source(draws, tails, what, (interval_note(f"average {what}", tails),), within=tuple(within))
@@ -169,15 +156,15 @@ def avg_comparisons(
     [['wool', 'B - A', -6.0]]
     """
     averager = Averager.of(fit, "avg_comparisons", (type, times, p), re_form, ndraws, include_field)
-    check_choice("comparison", comparison, _COMPARISONS)
+    check_choice("comparison", comparison, COMPARISONS)
     tails, cells = tail_probabilities("conf_level", conf_level), _cells(averager, by, newdata, wts)
     terms = [
-        _Term.of(
+        Difference.of(
             averager, name, cells, change_of(Variable.of(averager.model, name), cells.table, how), comparison
         )
         for name, how in _effects_wanted(averager, variables).items()
     ]
-    what = f"{_COMPARISONS[comparison][2]} in average {averager.quantity.name}"
+    what = f"{COMPARISONS[comparison][2]} in average {averager.quantity.name}"
     return _tabulated(terms, cells, tails, what, ratio=comparison == "ratio")
 
 
@@ -239,68 +226,18 @@ def avg_slopes(
         if variables is not None or len(rough) == len(wanted):
             raise InputError(reason)
         warn(reason)
-    terms = [_slope(averager, each, cells) for each in wanted if each.name not in rough]
+    terms = [
+        Difference.of(averager, each.name, cells, change_of(each, cells.table, None))
+        if each.is_factor or each.is_binary
+        else slope_of(averager, each, cells)
+        for each in wanted
+        if each.name not in rough
+    ]
     return _tabulated(terms, cells, tails, f"average effect on {averager.quantity.name}")
 
 
-def _slope(averager: Averager, variable: Variable, cells: Cells) -> "_Term":
-    name = variable.name
-    if variable.is_factor or variable.is_binary:
-        return _Term.of(averager, name, cells, change_of(variable, cells.table, None))
-    change, distances, infinite = small_steps(averager, variable, cells.table)
-    term = _Term.of(averager, name, dataclasses.replace(cells, shares=cells.shares / distances), change)
-    steep = np.bincount(cells.codes, infinite, len(cells.labels)) > 0
-    term.reasons[_INFINITE] = np.resize(steep, len(term.draws))
-    term.draws[term.reasons[_INFINITE]] = np.nan
-    if not np.any(term.draws):
-        warn(
-            f"The slope in {name!r} is 0, since the response changes with it only in steps, if at all. "
-            "Use avg_comparisons()."
-        )
-    return term
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Term:
-    """One variable's rows of the result: by level of the response, then by contrast, then by cell."""
-
-    labels: pd.DataFrame
-    draws: Floats
-    reasons: dict[str, Bools]
-
-    @classmethod
-    def of(
-        cls, averager: Averager, name: str, cells: Cells, change: Change, comparison: str = "difference"
-    ) -> "_Term":
-        compare, label, _ = _COMPARISONS[comparison]
-        check_size(len(averager.draws), len(change.pairs) * len(cells.labels))
-        sums, (to, start) = averager.sums(cells, change.settings), np.transpose(change.pairs)
-        values = _known(sums).reshape(change.settings.count, -1, *sums.values.shape[1:])
-        if comparison == "lnor" and (np.abs(values - 0.5) > 0.5 + 1e-9).any():
-            raise InputError(
-                'comparison="lnor" needs probabilities, and this response is not between 0 and 1.'
-            )
-        with np.errstate(all="ignore"):
-            after, before = values[to], values[start]
-            unchanged = (np.abs(after - before) <= _ROUNDING * np.abs(before)).all(axis=-1)
-            after[unchanged] = before[unchanged]
-            draws = np.moveaxis(compare(after, before), 2, 0)
-        if change.step is not None and comparison == "difference":
-            contrasts = [change.step]
-        else:
-            contrasts = [label.format(change.names[j], change.names[k]) for j, k in change.pairs]
-        labels = averager.quantity.labelled(
-            _crossed(pd.DataFrame({"term": name, "contrast": contrasts}), cells.labels)
-        )
-        reasons = {}
-        for reason, flagged in ((INCOMPLETE, sums.incomplete), (INESTIMABLE, sums.unknown)):
-            flagged = flagged.reshape(change.settings.count, -1)
-            reasons[reason] = np.resize(flagged[to] | flagged[start], len(labels))
-        return cls(labels, draws.reshape(len(labels), -1), reasons | {_INFINITE: np.zeros(len(labels), bool)})
-
-
 def _tabulated(
-    terms: list[_Term], cells: Cells, tails: tuple[float, float], what: str, ratio: bool = False
+    terms: list[Difference], cells: Cells, tails: tuple[float, float], what: str, ratio: bool = False
 ) -> Effects:
     labels = pd.concat([term.labels for term in terms], ignore_index=True)
     draws, names = np.concatenate([term.draws for term in terms]), label_names(labels.columns)
@@ -311,16 +248,6 @@ def _tabulated(
             source = dataclasses.replace(source, linear=np.log(draws), ratio="ratio")
     reasons = [(np.concatenate([term.reasons[text] for term in terms]), text) for text in terms[0].reasons]
     return Effects.of(labels, source, reasons)
-
-
-def _known(sums: Sums) -> Floats:
-    sums.values[sums.unknown] = np.nan
-    return sums.values
-
-
-def _crossed(outer: pd.DataFrame, inner: pd.DataFrame) -> pd.DataFrame:
-    j, k = np.divmod(np.arange(len(outer) * len(inner)), len(inner))
-    return pd.concat([outer.iloc[j].reset_index(drop=True), inner.iloc[k].reset_index(drop=True)], axis=1)
 
 
 def _entries(averager: Averager, variables: Any) -> dict[str, Any]:

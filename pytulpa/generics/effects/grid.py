@@ -33,6 +33,12 @@ def combinations(columns: Mapping[str, pd.Series]) -> tuple[pd.DataFrame, dict[s
     return pd.DataFrame(table, pd.RangeIndex(count)), places
 
 
+def crossed(outer: pd.DataFrame, inner: pd.DataFrame) -> pd.DataFrame:
+    """Each row of `outer` beside each row of `inner`."""
+    j, k = np.divmod(np.arange(len(outer) * len(inner)), len(inner))
+    return pd.concat([outer.iloc[j].reset_index(drop=True), inner.iloc[k].reset_index(drop=True)], axis=1)
+
+
 @generic_for(FitData)
 def datagrid(fit: FitData, /, **values: Any) -> pd.DataFrame:
     """A table for `newdata`, as marginaleffects' function of this name.

@@ -157,8 +157,8 @@ def source_of(result: Any, caller: str) -> tuple[Source, Ints]:
     """Give what a table came from, and where its present rows are in that."""
     if not isinstance(result, Effects) or result._source is None or result._keys is None:
         raise InputTypeError(
-            f"{caller}() needs a table as emmeans(), avg_predictions(), avg_comparisons(), avg_slopes() or "
-            f"hypothesis() gave it, or some of its rows; got {type(result).__name__}."
+            f"{caller}() needs a table as emmeans(), emtrends(), avg_predictions(), avg_comparisons(), "
+            f"avg_slopes() or hypothesis() gave it, or some of its rows; got {type(result).__name__}."
         )
     if (places := result._places()) is not None:
         return result._source, places

@@ -45,6 +45,10 @@ def by_temp(fit):
     return fit.emmeans("recipe", by="temp", at={"temp": [175, 225]})
 
 
+def trends_by_temp(fit):
+    return fit.emtrends("~ recipe | temp", "temp", at={"temp": [180, 240]})
+
+
 CASES = {
     **{
         ("cake", weights): lambda fit, weights=weights: fit.emmeans("recipe", weights=weights)
@@ -65,6 +69,10 @@ CASES = {
         (name, "pairs"): lambda fit: fit.emmeans("tension", type="response").pairs()
         for name in ("warpbreaks", "warpbreaks_log")
     },
+    ("cake_mixed", "trends"): trends_by_temp,
+    ("cake_mixed", "trend_pairs"): lambda fit: trends_by_temp(fit).pairs(),
+    ("cake_mixed", "trend_equal"): lambda fit: fit.emtrends(var="temp"),
+    ("cake_mixed", "trend_proportional"): lambda fit: fit.emtrends(var="temp", weights="proportional"),
     ("warpbreaks", "comparisons"): lambda fit: fit.avg_comparisons(),
     ("warpbreaks", "ratio"): lambda fit: fit.avg_comparisons("wool", "tension", "ratio"),
     ("insurance", "means"): lambda fit: fit.emmeans("Age", type="response"),
@@ -78,6 +86,12 @@ CASES = {
     ("wells", "grid"): lambda fit: fit.avg_predictions("arsenic", fit.datagrid(arsenic=[1, 3])),
     ("wells", "counterfactual"): lambda fit: fit.avg_predictions(variables={"distance": [10, 150]}),
     ("wells", "odds"): lambda fit: pt.pairs(fit.emmeans("association", type="response")),
+    **{
+        ("wells", case): lambda fit, type=type: fit.emtrends(
+            "distance", "arsenic", at={"distance": [20, 100]}, type=type
+        )
+        for case, type in (("trends", "link"), ("response_trends", "response"))
+    },
     ("salamanders", "link"): lambda fit: fit.emmeans("mined"),
     ("salamanders", "conditional"): lambda fit: fit.emmeans("spp", type="conditional"),
     ("salamanders", "response"): lambda fit: fit.emmeans("spp", type="response"),
@@ -97,9 +111,10 @@ def test_every_stored_result_is_compared():
 
 def beside_r(model, case, fit):
     stored = R[model][case]
-    theirs = pd.DataFrame({**stored["labels"], "r": stored["estimate"], "error": stored["error"]})
+    theirs = pd.DataFrame({**dict(stored["labels"]), "r": stored["estimate"], "error": stored["error"]})
     ours = CASES[model, case](fit)
-    both = theirs.merge(ours.astype(dict.fromkeys(stored["labels"], str)), validate="one_to_one")
+    ours = ours.astype(dict.fromkeys(stored["labels"], str))
+    both = theirs.merge(ours, validate="one_to_one") if stored["labels"] else theirs.join(ours)
     assert len(both) == len(ours) == len(theirs)
     return (both["estimate"] - both["r"]) / both["error"], both["std.error"] / both["error"]
 
