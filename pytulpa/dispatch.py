@@ -48,11 +48,11 @@ class GenericFunction(Generic[P, R]):
         except TypeError as error:
             # A traceback that stops here means that the arguments never reached the method.
             if inspect.isfunction(method) and error.__traceback__ and error.__traceback__.tb_next is None:
-                raise InputTypeError(self._mismatch(method, args[0], kwargs)) from None
+                raise InputTypeError(self._mismatch(method, args, kwargs)) from None
             raise
 
-    def _mismatch(self, method: Callable[..., R], first: object, kwargs: dict[str, Any]) -> str:
-        signature = inspect.signature(method)
+    def _mismatch(self, method: Callable[..., R], args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        signature, first = inspect.signature(method), args[0]
         names = list(signature.parameters)[1:]
         takes = f"For a {type(first).__name__} it takes {listing(names, 30) or 'no other argument'}."
         if not any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values()):
@@ -60,6 +60,8 @@ class GenericFunction(Generic[P, R]):
                 if name not in signature.parameters:
                     hint = suggestion(name, names) or answer(OPTIONS, name)
                     return f"{self.__name__}() has no argument `{name}`.{hint} {takes}"
+        if type(first).__name__ == "Fit" and any(type(each) is type(first) for each in args[1:]):
+            return f"{self.__name__}() takes one fit. To compare several, use compare_models(). {takes}"
         return f"{self.__name__}() got too many arguments or too few, or one of them twice. {takes}"
 
     @overload

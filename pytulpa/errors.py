@@ -25,6 +25,14 @@ class InputTypeError(TulpaError, TypeError):
     """An argument has the wrong type."""
 
 
+class UnusedPrior(InputError):
+    """An `argument`, or the entry with one of its `keys`, is for something that the formulas lack."""
+
+    def __init__(self, message: str, argument: str = "", *keys: str) -> None:
+        super().__init__(message)
+        self.argument, self.keys = argument, keys
+
+
 class FormulaError(InputError):
     """A formula cannot be parsed or evaluated."""
 

@@ -54,7 +54,7 @@ def update(fit: Any, formula: str | None = None, **changes: Any) -> "Fit":
     **changes
         Any arguments of `tulpa`. Each replaces the old one, and None restores its default. The data, mode
         and `control` are otherwise the fit's, seed included. A mode with other settings keeps only `seed`,
-        `verbose` and `n_threads`.
+        `verbose` and `n_threads`. The fit's priors for terms that a new formula lacks are dropped.
 
     Examples
     --------

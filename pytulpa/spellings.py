@@ -32,7 +32,10 @@ TERMS = _table(
         "ou": 'Pass temporal=temporal_gp("t"), or temporal_ar1("t"), which takes irregular times.',
         "t2": "Write te(x, z).",
         "ti": _none("te(x, z) has the main effects and their interaction."),
-        "mo": _none("ordered(x) or factor(x) gives each level an effect, with no order imposed."),
+        "mo": _none(
+            "The nearest is C(x, contr.sdif), whose coefficients are the steps between levels. To make them "
+            'all rise, pass beta_prior={"C(x, contr.sdif)": prior_half_normal(sd)}.'
+        ),
         "cs": _none(
             'For effects by category, use family="multinomial". For compound symmetry, write '
             "(1 | g) + (1 | g:f)."
@@ -88,6 +91,7 @@ ARGUMENTS = _table(
         "dist": 'Pass `family`, as in family="weibull".',
         "na.action": "Pass `na_action`.",
         "init inits start QR save_pars": "Leave it out: it is not needed.",
+        "threshold": _none("Each cutpoint is free."),
         "stanvars nl": _none(_OWN_MODEL),
         "factors": "Latent factors are not available in formulas; write the likelihood for tulpa_smc_fit().",
         "estimate_phi": "phi is estimated whenever `phi` is omitted.",
@@ -114,7 +118,34 @@ OPTIONS = _table(
         "cov_reduce cov.reduce cov_keep offset": "Give the column's values in `at`.",
         "condVar conf_int conf.int": "Leave it out: intervals are always given.",
         "moment_match reloo": "For rows of high Pareto k, use tulpa_reloo().",
-        "dpar": 'Use predict(type="disp"), "zprob" or "conditional".',
+        "dpar": 'Pass type="disp", "zprob" or "conditional" to predict() or emmeans().',
+        "regrid": 'Pass type="response" to emtrends(), or use avg_predictions().',
+        "alpha": "Ours is `level`, or `conf_level`, which is 1 - alpha.",
+        "variable pars": "Pick columns of fit.draws, or pass names to confint().",
+        "summary": "The draws are the columns of fit.draws.",
+        "scope class": "Name parameters as fit.param_names does, as in sigma_re[g].",
+    }
+)
+
+# Keywords of plot().
+PLOT_OPTIONS = OPTIONS | _table(
+    {
+        "variable pars effects": "Ours is `term`.",
+        "conditions int_conditions": "Hold columns with `at`, and draw several values with `by`.",
+        "re_formula re_form": "Name the grouping factor in `by` or `at`.",
+        "dpar": 'Use plot(emmeans(fit, "x", at=..., type="disp")), or type="zprob".',
+        "method interval": 'For a band of new responses, draw predict(interval="prediction").',
+    }
+)
+
+# The types of bayesplot's checks that pp_check() lacks.
+CHECKS = _table(
+    {
+        "ecdf_overlay ecdf_overlay_grouped": 'Use "km_overlay", which draws one less the ECDF.',
+        "loo_pit loo_pit_overlay loo_pit_qq loo_pit_ecdf pit_ecdf": "Use check_model(), or tulpa_pit().",
+        "error_scatter error_scatter_avg error_binned error_hist": "Use check_model().",
+        "hist dens boxplot freqpoly": 'The nearest is "dens_overlay".',
+        "ribbon loo_intervals loo_ribbon": 'The nearest is "intervals".',
     }
 )
 
@@ -142,7 +173,7 @@ OTHER_FAMILIES = _table(
         "beta_family betar": "Use 'beta'.",
         "inverse.gaussian": "Use 'inverse_gaussian'.",
         "tw": "Use 'tweedie', with its power as `phi2`.",
-        "ocat cumulative": "Use 'ordinal'.",
+        "ocat cumulative": "Use 'ordinal', or 'ordinal_probit' for that link.",
         "multinom categorical": "Use 'multinomial'.",
         "gaulss": "Use 'gaussian' with a `dispformula`.",
         "gammals": "Use 'gamma' with a `dispformula`.",

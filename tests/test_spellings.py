@@ -3,7 +3,9 @@
 import inspect
 import re
 
+import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import pytulpa as pt
 from pytulpa import spellings
@@ -55,7 +57,7 @@ def test_each_entry_is_reached_and_hides_nothing_of_ours():
     ("family", "fix"),
     [
         ("bernoulli", "Use 'binomial'."),
-        ("cumulative()", "Use 'ordinal'."),
+        ("cumulative()", "Use 'ordinal', or 'ordinal_probit'"),
         ('binomial(link = "probit")', "Write 'binomial' for the logit link, or add another as a suffix"),
         ("Gamma()", "Write 'gamma' for the log link, or add another as a suffix, as in 'gamma_inverse'."),
         ("weibull()", "Write 'weibull' for the log link."),
@@ -64,3 +66,31 @@ def test_each_entry_is_reached_and_hides_nothing_of_ours():
 def test_a_known_family_is_answered_without_the_list_of_all(family, fix):
     with pytest.raises(pt.InputError, match=re.escape(f"`family` cannot be {family!r}. {fix}")):
         pt.tulpa("real ~ x", table(), family)
+
+
+@pytest.mark.parametrize(
+    ("attempt", "words"),
+    [
+        (lambda fit: pt.loo(fit, fit), "use compare_models"),
+        (lambda fit: fit.hypothesis("x > 0", alpha=0.1), "1 - alpha"),
+        (lambda fit: fit.plot(variable="x"), "Ours is `term`"),
+        (lambda fit: fit.plot("predictions", dpar="sigma"), 'type="disp"'),
+        (lambda fit: fit.plot("predictions", "x:f"), "pass 'x', by='f'"),
+        (lambda fit: fit.pp_check("ecdf_overlay"), "one less the ECDF"),
+        (lambda fit: fit.update(". ~ 0 + Intercept + x"), "write 1"),
+        (lambda fit: fit.update(". ~ C(f, contr.sun)"), r"sdif'\. Did you mean 'contr.sum'\?\n"),
+        (lambda fit: fit.update(". ~ (1 | g)", re_prior=pt.prior_student_t()), "prior_half_student_t"),
+    ],
+)
+def test_brms_habits_are_answered(attempt, words):
+    with pytest.raises(pt.TulpaError, match=words):
+        attempt(zoo_fit("poisson"))
+
+
+def test_the_alternative_to_mo_is_monotonic():
+    d, prior = table().assign(real=lambda d: d.z), {"C(f, contr.sdif)": pt.prior_half_normal(1)}
+    fit = pt.tulpa("real ~ C(f, contr.sdif)", d, beta_prior=prior, control=dict(seed=1))
+    columns = fit.model_matrix({"f": ["a", "b", "c"]})
+    assert list(columns)[1:] == ["C(f, contr.sdif)b-a", "C(f, contr.sdif)c-b"]
+    assert_allclose(3 * columns.iloc[:, 1:], [[-2, -1], [1, -1], [1, 2]])  # MASS::contr.sdif(3)
+    assert (np.diff(fit.posterior_epred({"f": ["a", "b", "c"]})) > 0).all()

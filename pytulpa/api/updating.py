@@ -1,12 +1,13 @@
 """A fit made again with some arguments changed."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
 from pytulpa.api.fitting import refuse_unknown, tulpa
-from pytulpa.errors import InputError, listing, suggestion
+from pytulpa.errors import InputError, UnusedPrior, listing, suggestion, warn
 from pytulpa.fit import Fit, update
 from pytulpa.fit_data import FitData, regression_of
 from pytulpa.formula import update_formula
@@ -48,7 +49,28 @@ def _(fit: FitData, formula: str | None = None, **changes: Any) -> Fit:
         _check_rows_are_the_same(model, arguments["data"], changes)
     else:
         _check_columns_were_kept(model, arguments)
-    return tulpa(**{name: value for name, value in arguments.items() if value is not None})
+    new_terms = formula is not None or not changes.keys().isdisjoint(("ziformula", "dispformula"))
+    while True:  # priors are checked before any sampling, so a further try costs little
+        try:
+            return tulpa(**{name: value for name, value in arguments.items() if value is not None})
+        except UnusedPrior as unused:
+            if not new_terms or unused.argument in changes:
+                raise
+            arguments[unused.argument] = _without(arguments[unused.argument], unused)
+
+
+def _without(given: Any, unused: UnusedPrior) -> Any:
+    """What is left of the fit's argument, once the part for a term that has gone is taken out."""
+    if not unused.keys:
+        return None
+    if not isinstance(given, Mapping) or given.keys().isdisjoint(unused.keys):
+        raise unused
+    if unused.keys != ("eta",):  # the term may only have been renamed, as from x to log(x)
+        warn(
+            f"The new model has no {unused.keys[0]!r}, so its prior is dropped. To choose the new model's "
+            f"priors, pass `{unused.argument}`."
+        )
+    return {key: value for key, value in given.items() if key not in unused.keys} or None
 
 
 def _check_rows_are_the_same(model: RegressionModel, data: Any, changes: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ from pytulpa.errors import InputError
 from pytulpa.families.base import Auxiliary
 from pytulpa.priors import Unconstrained, as_prior
 from pytulpa.priors.base import Prior
+from pytulpa.priors.positive import folded_name
 
 SCALE_NAMES = {1: "phi", 2: "sqrt(phi)", -1: "1 / phi", -2: "1 / sqrt(phi)"}
 
@@ -92,7 +93,7 @@ def is_noise_prior(prior: Prior | None) -> bool:
 def check_phi_prior(family: str, given: object, on_sd: bool) -> Prior:
     prior = as_prior(given, "phi_prior")
     if prior.support[0] < 0:
-        half = "prior_half_normal" if prior.distribution == "normal" else "prior_half_cauchy"
+        half = folded_name(prior)
         raise InputError(f"`phi_prior` must have no mass below zero; got {prior}. Use {half}() instead.")
     if is_noise_prior(prior) and not on_sd:
         raise InputError(

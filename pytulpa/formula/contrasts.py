@@ -1,5 +1,6 @@
 """The coding matrices of factors, with R's column names."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,6 +55,10 @@ def contrasts(levels: tuple[str, ...], contrast: Contrast) -> Coding:
         )
     elif contrast.name == "poly":
         matrix, suffixes = _polynomial(count), (".L", ".Q", ".C", *(f"^{power}" for power in numbers[3:]))
+    elif contrast.name == "sdif":  # MASS's: each coefficient is the step from one level to the next
+        steps, names = np.tri(count, count - 1, -1), numbers if contrast.numbered else levels
+        matrix = steps - steps.mean(axis=0)
+        suffixes = tuple(f"{later}-{earlier}" for earlier, later in itertools.pairwise(names))
     else:
         with importing:
             from formulaic.transforms.contrasts import HelmertContrasts, SumContrasts

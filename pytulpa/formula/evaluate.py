@@ -89,7 +89,8 @@ class Evaluator:
                     return self._chain(node)
             return self._call(node)
         except Unusable as problem:
-            raise node.error(f"Cannot evaluate {node.text[:200]}: {problem}.") from None
+            stop = "" if str(problem).endswith((".", "?")) else "."
+            raise node.error(f"Cannot evaluate {node.text[:200]}: {problem}{stop}") from None
 
     def series(self, name: str) -> pd.Series:
         column = self.frame[name]

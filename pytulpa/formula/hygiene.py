@@ -55,6 +55,8 @@ def absent_column(name: str, frame: pd.DataFrame, argument: str) -> str:
                 return f"{start} It has {column!r}: the file was not split. Read it with {option}."
     if name in frame.index.names:
         return f"{start} That is the name of its index: use data.reset_index()."
+    if name == "Intercept":
+        return f"{start} For brms's 0 + Intercept, write 1: a prior given to '(Intercept)' is never centred."
     top = frame.iloc[:10, :200]
     for cell in (*top.index.tolist(), *top.to_numpy(dtype=object).ravel()):
         if isinstance(cell, str | tuple) and name in re.split(r"[;,\t\s'\"()]+", str(cell)[:10_000]):

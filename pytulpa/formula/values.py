@@ -26,7 +26,7 @@ class Unusable(Exception):
 class Contrast:
     """How a factor is to be coded."""
 
-    name: str  # treatment, sum, helmert, poly, SAS, or matrix
+    name: str  # treatment, sum, helmert, poly, SAS, sdif, or matrix
     base: int | str = 1  # the reference level of treatment contrasts: a position from 1, or a label
     matrix: Floats | None = None
     labels: tuple[str, ...] = ()  # of the matrix's columns

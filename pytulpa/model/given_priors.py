@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytulpa.arrays import Floats, Ints, variance_divisor
-from pytulpa.errors import InputError, listing, suggestion
+from pytulpa.errors import InputError, UnusedPrior, listing, suggestion
 from pytulpa.families.base import Auxiliary, Family, Predictor
 from pytulpa.families.rows import Rows
 from pytulpa.formula.design import Columns
@@ -72,9 +72,11 @@ class Coefficients:
                 places = [j for j in slopes if j not in chosen]
             elif not (places := terms.get(_spelling(key), [])):
                 known = list(dict.fromkeys([*self.labels, *labels[1:]]))
-                raise InputError(
+                raise UnusedPrior(
                     f"`{self.argument}` names {key!r}, which is not a coefficient or a term."
-                    f"{suggestion(key, known)} The coefficients are {listing(self.labels)}."
+                    f"{suggestion(key, known)} The coefficients are {listing(self.labels)}.",
+                    self.argument,
+                    key,
                 )
             if isinstance(given[key], _SHRINKING) and not set(places) <= set(slopes):
                 raise InputError(f"In `{self.argument}`, {given[key]} is for slopes, not for the intercept.")

@@ -34,6 +34,7 @@ from pytulpa.plots.canvas import (
 )
 from pytulpa.plots.survival import draw_km_overlay
 from pytulpa.seeds import as_generator
+from pytulpa.spellings import CHECKS, answer
 
 _TYPES = ("dens_overlay", "scatter", "intervals", "stat", "bars", "rootogram", "km_overlay")
 _GROUP_PANEL = (3.8, 2.6), (5.4, 2.6)  # inches, and for a legend that lies in one line
@@ -100,6 +101,8 @@ def pp_check(
     'zeros of y'
     """
     model, inference = regression_of(fit, "pp_check"), posterior_of(fit, "pp_check")
+    if ours := answer(CHECKS, str(type)):
+        raise InputError(f"`type` cannot be {type!r}.{ours}")
     check_choice("type", type, _TYPES)
     tails, rng = tail_probabilities("level", level), as_generator(seed)
     statistic = stat if callable(stat) else _STATISTICS[check_choice("stat", stat, _STATISTICS)]

@@ -40,11 +40,11 @@ def effects(x: Effects, *, ax: Any = None) -> Any:
     if not np.isfinite(bands).any():
         raise InputError("Every row of this table is NaN, so there is nothing to draw.")
     varying = [name for name in labels if labels[name].nunique() > 1]
-    if curves := [name for name in varying if _is_curve(labels[name])]:
+    if curves := [name for name in varying if _is_curve(labels[name], source)]:
         return _means(
             labels, [curves[0], *(name for name in varying if name != curves[0])], bands, source, ax
         )
-    if source.null is not None or not varying:
+    if source.null is not None or not varying or (len(varying) == 1 and varying[0] in source.groups):
         return _forest(labels, varying, bands, source, ax)
     if labels[varying[0]].nunique() > _MOST_ACROSS:
         return _forest(labels, varying, bands, source, ax)
@@ -94,9 +94,9 @@ def _forest(labels: pd.DataFrame, varying: list[str], bands: Any, source: Source
     return ax
 
 
-def _is_curve(column: pd.Series) -> bool:
+def _is_curve(column: pd.Series, source: Source) -> bool:
     """Whole numbers may be codes, so they need to be many and evenly spaced."""
-    if column.dtype.kind not in "iufM":
+    if column.dtype.kind not in "iufM" or column.name in source.groups:
         return False
     if column.dtype.kind in "fM":
         return column.nunique() > 3
@@ -116,7 +116,7 @@ def _means(labels: pd.DataFrame, varying: list[str], bands: Any, source: Source,
             f"The plot would have {len(first_panels)} panels. Pick rows for at most {MOST_PANELS}."
         )
     axes = panels(ax, len(first_panels), (6.0, 3.8) if len(first_panels) == 1 else (3.6, 2.9))
-    curve, count = _is_curve(labels[across]), len(first_colours)
+    curve, count = _is_curve(labels[across], source), len(first_colours)
     for number_of_panel, (own, title) in enumerate(
         zip(axes, _names(labels[faceted].iloc[first_panels]), strict=True)
     ):

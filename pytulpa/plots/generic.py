@@ -27,6 +27,7 @@ from pytulpa.plots import (
     sampling,
     survival,
 )
+from pytulpa.spellings import PLOT_OPTIONS, answer
 
 _TYPES: dict[str, Callable[..., Any]] = {
     "density": parameters.densities,
@@ -100,9 +101,8 @@ def _(x: FitData, type: str = "density", term: Any = None, *, ax: Any = None, **
     draw = _TYPES[check_choice("type", type, _TYPES)]
     known = list(inspect.signature(draw).parameters)[1:]
     for name in options.keys() - known:
-        raise InputTypeError(
-            f"plot(type={type!r}) takes {listing(known)}; got `{name}`.{suggestion(name, known)}"
-        )
+        hint = answer(PLOT_OPTIONS, name) or suggestion(name, known)
+        raise InputTypeError(f"plot(type={type!r}) takes {listing(known)}; got `{name}`.{hint}")
     if type != "tempering":
         posterior_of(x, "plot")
     return draw(x, term, ax, **options)

@@ -12,6 +12,8 @@ from pytulpa.arrays import Floats, Ints, listed
 from pytulpa.errors import InputError, InputTypeError, check_choice
 from pytulpa.fit_data import FitData, regression_of
 from pytulpa.generics.effects.quantity import Quantity
+from pytulpa.generics.effects.variables import field_indexes, predictor_columns
+from pytulpa.generics.prediction.scales import parts_behind
 from pytulpa.model.regression import RegressionModel
 from pytulpa.plots.canvas import (
     FAINT,
@@ -59,7 +61,12 @@ def predictions(
     if len(splits) > _MOST_BY:
         raise InputError(f"`by` takes at most {_MOST_BY} columns. Hold the others with `at`.")
     taken = [*at, *splits]
-    terms = [name for name in fixed if name not in taken][:MOST_PANELS] or fixed
+    of_mean = predictor_columns(model, False, parts_behind(model, "response"))
+    flat = set(predictor_columns(model, False)) - {*of_mean, *field_indexes(model)}
+    free = [name for name in fixed if name not in taken]
+    terms = ([name for name in free if name not in flat] or free)[:MOST_PANELS] or fixed
+    if isinstance(term, str) and term not in every and len(pair := term.split(":")) == 2:
+        raise InputError(f"`term` is one column. For an interaction, pass {pair[0]!r}, by={pair[1]!r}.")
     terms = terms if term is None else [check_choice("term", name, every) for name in as_names(term)]
     if len(set(taken)) < len(taken) or set(terms) & set(taken):
         raise InputError("`term`, `by` and `at` must name different columns.")

@@ -11,6 +11,7 @@ from pytulpa.priors.positive import (
     prior_gamma,
     prior_half_cauchy,
     prior_half_normal,
+    prior_half_student_t,
     prior_lognormal,
     prior_pc,
 )
@@ -30,6 +31,7 @@ __all__ = [
     "prior_gamma",
     "prior_half_cauchy",
     "prior_half_normal",
+    "prior_half_student_t",
     "prior_horseshoe",
     "prior_jzs",
     "prior_laplace",

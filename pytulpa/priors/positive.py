@@ -9,9 +9,9 @@ from pytulpa.arrays import Floats
 from pytulpa.errors import check_between
 from pytulpa.imports import scipy
 from pytulpa.priors.arguments import check_finite, shown
-from pytulpa.priors.base import BoundedPrior, register
+from pytulpa.priors.base import BoundedPrior, Prior, register
 from pytulpa.priors.log_gamma import log_gamma_density, log_gamma_quantile
-from pytulpa.priors.real import LOG_ROOT_TWO_PI
+from pytulpa.priors.real import LOG_ROOT_TWO_PI, StudentT
 
 
 class PositivePrior(BoundedPrior):
@@ -91,6 +91,45 @@ class HalfCauchy(PositivePrior):
 
     def unconstrained_score(self, u: Floats) -> Floats:
         return np.tanh(math.log(self.scale) - u)
+
+
+@register
+@dataclass(frozen=True)
+class HalfStudentT(PositivePrior):
+    df: float
+    scale: float
+
+    distribution = "half_student_t"
+
+    def __repr__(self) -> str:
+        return f"Half-Student-t({shown(self.df)}, {shown(self.scale)})"
+
+    @property
+    def _whole(self) -> StudentT:
+        return StudentT(self.df, 0.0, self.scale)
+
+    def _log_density_inside(self, x: Floats) -> Floats:
+        return math.log(2) + self._whole.log_density(x)
+
+    def score(self, x: Floats) -> Floats:
+        return self._whole.score(x)
+
+    def quantile(self, probability: Floats) -> Floats:
+        """t^2 / (df + t^2) is beta. Its complement is found apart, so that both tails keep their digits."""
+        share = scipy.special.betaincinv(0.5, self.df / 2, probability)
+        rest = scipy.special.betaincinv(self.df / 2, 0.5, np.subtract(1, probability))
+        with np.errstate(divide="ignore"):
+            return self.scale * np.sqrt(self.df * share / rest)
+
+    def _log_ratio(self, u: Floats) -> Floats:
+        return u - math.log(self.scale) - math.log(self.df) / 2
+
+    def unconstrained_log_density(self, u: Floats) -> Floats:
+        v, constant = self._log_ratio(u), math.log(2) - scipy.special.betaln(0.5, self.df / 2)
+        return constant + np.minimum(v, -self.df * v) - (self.df + 1) / 2 * np.log1p(np.exp(-2 * np.abs(v)))
+
+    def unconstrained_score(self, u: Floats) -> Floats:
+        return 1 - (self.df + 1) * scipy.special.expit(2 * self._log_ratio(u))
 
 
 class _GammaShaped(PositivePrior):
@@ -216,6 +255,28 @@ def prior_half_cauchy(scale: float = 2.5) -> HalfCauchy:
     Half-Cauchy(2.50)
     """
     return HalfCauchy(scale)
+
+
+def prior_half_student_t(df: float = 3, scale: float = 2.5) -> HalfStudentT:
+    """A Student-t prior folded at zero, which is brms's default for SDs. R's tulpa has none.
+
+    Parameters
+    ----------
+    df, scale : float
+        Of the whole distribution.
+
+    Examples
+    --------
+    >>> from pytulpa import prior_half_student_t
+    >>> prior_half_student_t(scale=10)
+    Half-Student-t(3.00, 10.00)
+    """
+    return HalfStudentT(df, scale)
+
+
+def folded_name(prior: Prior) -> str:
+    """The constructor to advise where a prior with mass below zero was given for a scale."""
+    return f"prior_half_{prior.distribution if prior.distribution in ('normal', 'student_t') else 'cauchy'}"
 
 
 def prior_gamma(shape: float = 2, rate: float = 0.1) -> Gamma:

@@ -212,3 +212,22 @@ def test_numeric_levels_are_named_as_a_factor_names_them(codes, baseline, names)
 def test_a_huge_prior_scale_is_described_as_given():
     fit = counts(mode="laplace", beta_prior=dict(sd=1e200))
     assert fit.model.prior.describe() == ["normal(0, 1e+200)"] * 2
+
+
+def test_update_drops_the_priors_of_terms_that_have_gone():
+    own, shared = pt.prior_normal(0, 3), pt.prior_half_student_t(3, 2)
+    priors = dict(beta_prior={"x": own, "z": own}, re_prior={".": shared, "eta": 3})
+    fit = tulpa("real ~ x + z + (x | g)", table(), control=SEED, **priors)
+    smaller = fit.update(". ~ . - (x | g) + (1 | g)")
+    assert smaller.draws.equals(
+        tulpa(smaller.formula, table(), control=SEED, **priors | {"re_prior": shared}).draws
+    )
+    with pytest.warns(TulpaWarning, match="has no 'z', so its prior is dropped"):
+        least = fit.update(". ~ x")
+    assert least.draws.equals(tulpa("real ~ x", table(), control=SEED, beta_prior={"x": own}).draws)
+    by_label = smaller.update(". ~ . + (1 | f)", re_prior={"sigma_re[f]": shared})
+    with pytest.warns(TulpaWarning, match="has no 'f'"):
+        by_label.update(". ~ . - (1 | f)")
+    with pytest.raises(InputError, match="names 'z', which is not") as error:
+        fit.update(". ~ x", beta_prior={"z": own})
+    assert str(pickle.loads(pickle.dumps(error.value))) == str(error.value)

@@ -47,3 +47,17 @@ def test_comparisons_over_a_number_are_a_curve():
     ax = result.plot()
     assert_allclose(ax.lines[0].get_xydata(), result[["z", "estimate"]])
     assert ax.get_title() == "f, c - a" and list(ax.lines[1].get_ydata()) == [0, 0]
+
+
+def test_numbered_groups_are_a_forest_not_a_curve():
+    fit = pt.tulpa("real ~ (1 | study)", table().assign(study=lambda d: np.arange(len(d)) % 15))
+    result = fit.avg_predictions(by="study")
+    ax = result.plot()
+    assert ax.get_ylabel() == "study"
+    assert_allclose(ax.lines[0].get_xdata(), result["estimate"])
+
+
+@pytest.mark.parametrize(("family", "drawn"), [("gaussian", ["x"]), ("lognormal", ["x", "z"])])
+def test_only_predictors_of_the_mean_are_drawn_unasked(family, drawn):
+    fit = pt.tulpa("amount ~ x", table(), family, dispformula="~ z", mode="laplace")
+    assert [ax.get_xlabel() for ax in np.atleast_1d(fit.plot("predictions"))] == drawn

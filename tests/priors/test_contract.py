@@ -21,6 +21,17 @@ def sd_of_gamma_precision(shape, rate):
     return stats.gengamma(shape, -2, scale=math.sqrt(rate))
 
 
+class HalfT(stats.rv_continuous):
+    def _pdf(self, x, df):
+        return 2 * stats.t.pdf(x, df)
+
+    def _cdf(self, x, df):
+        return stats.f.cdf(x * x, 1, df)
+
+    def _ppf(self, q, df):
+        return stats.t.isf((1 - q) / 2, df)
+
+
 FROM_SCIPY = [stats.logistic(1, 2), stats.invgamma(3, loc=1), stats.weibull_max(2), stats.beta(2, 3, -1, 4)]
 # Each prior beside the same distribution in scipy.
 EXAMPLES = [
@@ -30,6 +41,7 @@ EXAMPLES = [
     (priors.prior_laplace(1, 2), stats.laplace(1, 2)),
     (priors.prior_half_normal(2), stats.halfnorm(scale=2)),
     (priors.prior_half_cauchy(3), stats.halfcauchy(scale=3)),
+    (priors.prior_half_student_t(3.5, 2), HalfT(a=0)(3.5, scale=2)),
     (priors.prior_exponential(4), stats.expon(scale=0.25)),
     (priors.prior_gamma(0.7, 2), stats.gamma(0.7, scale=0.5)),
     (priors.prior_gamma(150, 2), stats.gamma(150, scale=0.5)),
@@ -49,7 +61,7 @@ each_prior = pytest.mark.parametrize("prior", [p for p, _ in EXAMPLES], ids=lamb
 
 
 def derivative(function, x):
-    step = 1e-6 * np.abs(x) + 1e-12
+    step = 1e-5 * np.abs(x) + 1e-12  # about the cube root of rounding, where the error is least
     return (function(x + step) - function(x - step)) / (2 * step)
 
 

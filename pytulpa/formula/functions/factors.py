@@ -29,7 +29,7 @@ from pytulpa.formula.values import (
     with_levels,
 )
 
-_CONTRASTS = {name.lower(): name for name in ("treatment", "sum", "helmert", "poly", "SAS")}
+_CONTRASTS = {name.lower(): name for name in ("treatment", "sum", "helmert", "poly", "SAS", "sdif")}
 
 
 def _with_training_levels(call: Call, x: Value, drop: bool = True) -> Value:
@@ -217,7 +217,7 @@ def with_contrast(
         word = string(contr, "contr")
         if (name := word.lower().removeprefix("contr.")) not in _CONTRASTS:
             choices = [f"contr.{each}" for each in _CONTRASTS.values()]
-            raise Unusable(f"the contrast must be one of {listing(choices)}{suggestion(word, choices)}")
+            raise Unusable(f"the contrast must be one of {listing(choices)}.{suggestion(word, choices)}")
         contrast = Contrast(_CONTRASTS[name])
     else:
         matrix = constants(contr, "contr").reshape(len(contr.data), -1)
@@ -265,3 +265,4 @@ _register_contrast("sum", "Sum")
 _register_contrast("helmert", "Helmert")
 _register_contrast("poly", "Poly")
 _register_contrast("SAS")
+_register_contrast("sdif")

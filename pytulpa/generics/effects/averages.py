@@ -29,6 +29,7 @@ from pytulpa.generics.effects.table import (
 from pytulpa.generics.effects.variables import (
     Variable,
     fitted_table,
+    group_columns,
     level_codes,
     names_in,
     predictor_columns,
@@ -107,7 +108,8 @@ def avg_predictions(
     draws, what = sums.values.swapaxes(0, 1).reshape(len(labels), -1), averager.quantity.name
     names = label_names(labels.columns)
     within = names[len(chosen) :] if chosen else names[cells.labels.shape[1] :]
-    source = Source(draws, tails, what, (interval_note(f"average {what}", tails),), within=tuple(within))
+    notes = (interval_note(f"average {what}", tails),)
+    source = Source(draws, tails, what, notes, within=tuple(within), groups=group_columns(model))
     reasons = [(np.tile(sums.incomplete, count), INCOMPLETE), (np.tile(sums.unknown, count), INESTIMABLE)]
     return Effects.of(labels, source, reasons)
 
@@ -165,7 +167,7 @@ def avg_comparisons(
         for name, how in _effects_wanted(averager, variables).items()
     ]
     what = f"{COMPARISONS[comparison][2]} in average {averager.quantity.name}"
-    return _tabulated(terms, cells, tails, what, ratio=comparison == "ratio")
+    return _tabulated(averager, terms, cells, tails, what, ratio=comparison == "ratio")
 
 
 @generic_for(FitData)
@@ -233,16 +235,22 @@ def avg_slopes(
         for each in wanted
         if each.name not in rough
     ]
-    return _tabulated(terms, cells, tails, f"average effect on {averager.quantity.name}")
+    return _tabulated(averager, terms, cells, tails, f"average effect on {averager.quantity.name}")
 
 
 def _tabulated(
-    terms: list[Difference], cells: Cells, tails: tuple[float, float], what: str, ratio: bool = False
+    averager: Averager,
+    terms: list[Difference],
+    cells: Cells,
+    tails: tuple[float, float],
+    what: str,
+    ratio: bool = False,
 ) -> Effects:
     labels = pd.concat([term.labels for term in terms], ignore_index=True)
     draws, names = np.concatenate([term.draws for term in terms]), label_names(labels.columns)
     within = (*names[:2], *names[2 + cells.labels.shape[1] :]) if cells.labels.shape[1] else tuple(names[2:])
-    source = Source(draws, tails, what, (interval_note(what, tails, ratio),), float(ratio), within)
+    notes, groups = (interval_note(what, tails, ratio),), group_columns(averager.model)
+    source = Source(draws, tails, what, notes, float(ratio), within, groups=groups)
     if ratio:
         with np.errstate(all="ignore"):
             source = dataclasses.replace(source, linear=np.log(draws), ratio="ratio")

@@ -121,7 +121,8 @@ def _combined(source: Source, matrix: Any, within: tuple[str, ...]) -> Source:
     )
     notes = (interval_note(what, source.tails, bool(source.ratio)), *source.notes[1:])
     ratio = source.ratio and "ratio"
-    combined = Source(linear, source.tails, what, notes, float(bool(ratio)), within, linear, ratio, aliasing)
+    null = float(bool(ratio))
+    combined = Source(linear, source.tails, what, notes, null, within, linear, ratio, aliasing, source.groups)
     with np.errstate(over="ignore"):
         shown = np.exp(linear) if ratio else linear
     return dataclasses.replace(combined, draws=np.where(combined.estimable()[:, None], shown, np.nan))

@@ -32,6 +32,7 @@ class Source:
     ratio: str | None = None  # what the exponential of such a contrast is, if it is to be shown so
     # For rows that are linear in the coefficients: the sums of the model matrix, and of the constant.
     aliasing: tuple[tuple[NullSpace, Floats, Floats], ...] = field(default=())
+    groups: tuple[str, ...] = ()  # columns that name groups, so are no scale even if they are numbers
 
     def estimable(self) -> Bools:
         found = np.ones(len(self.draws), bool)

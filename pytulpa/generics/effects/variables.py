@@ -65,6 +65,13 @@ def latent_columns(model: RegressionModel, groups: bool, fields: bool) -> list[l
     return [*of_groups, field_indexes(model)] if fields else of_groups
 
 
+def group_columns(model: RegressionModel) -> tuple[str, ...]:
+    """Those that only name the groups of random effects."""
+    names = (name for own in latent_columns(model, True, False) for name in own)
+    others = needed_columns(model, groups=False)
+    return tuple(name for name in names if name not in others)
+
+
 def fitted_table(model: RegressionModel, names: Iterable[str]) -> tuple[pd.DataFrame, Floats]:
     """These columns of the fitted rows that count, and each row's weight."""
     counted = model.rows.weights > 0

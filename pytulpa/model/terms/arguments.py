@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pytulpa.arrays import Floats, qr_root, variance_divisor
-from pytulpa.errors import InputError, InputTypeError, check_between, listing, suggestion
+from pytulpa.errors import InputError, InputTypeError, UnusedPrior, check_between, listing, suggestion
 from pytulpa.families.base import Predictor
 from pytulpa.formula.design import GroupTerm
 from pytulpa.linalg.geometry import Geometry, aliased_columns
@@ -16,6 +16,7 @@ from pytulpa.model.default_prior import WIDTH
 from pytulpa.model.terms.grouped import GroupedTerm
 from pytulpa.priors import Prior, as_prior, prior_half_cauchy
 from pytulpa.priors.arguments import check_vector
+from pytulpa.priors.positive import folded_name
 
 MOST_COLUMNS = 20  # that vary by one grouping factor
 
@@ -38,7 +39,9 @@ def random_terms(
     if not groups:
         if re_prior is not None or sigma_re is not None:
             argument = "re_prior" if re_prior is not None else "sigma_re"
-            raise InputError(f"`{argument}` needs a random effect in the formula, such as (1 | g).")
+            raise UnusedPrior(
+                f"`{argument}` needs a random effect in the formula, such as (1 | g).", argument
+            )
         return ()
     _check_size(groups, predictors)
     shared, by_label, eta = _read_prior(re_prior, groups)
@@ -124,7 +127,8 @@ def _read_prior(re_prior: Any, groups: Sequence[GroupTerm]) -> tuple[Prior | Non
         else:
             raise _unknown(key, [])
     if "eta" in settings and not any(group.correlated and len(group.names) > 1 for group in groups):
-        raise InputError("`eta` in `re_prior` shapes the prior of correlations, and this formula has none.")
+        reason = "`eta` in `re_prior` shapes the prior of correlations, and this formula has none."
+        raise UnusedPrior(reason, "re_prior", "eta")
     shared = by_label.pop(".", None)
     if "sigma_re_scale" in settings:
         if shared is not None:
@@ -136,10 +140,11 @@ def _read_prior(re_prior: Any, groups: Sequence[GroupTerm]) -> tuple[Prior | Non
 def _unknown(key: str, labels: Sequence[str]) -> InputError:
     known = [*labels, *_KEYS]
     fix = _ADVICE.get(key) or suggestion(key, known)
-    return InputError(
+    message = (
         f"`re_prior` has no key {key!r}.{fix} It takes a prior by each SD's label, and its keys include "
         f"{listing(known, 20)}."
     )
+    return UnusedPrior(message, "re_prior", key, f"sigma_re[{key}]")
 
 
 def _sd_prior(argument: str, given: Any) -> Prior:
@@ -147,7 +152,7 @@ def _sd_prior(argument: str, given: Any) -> Prior:
     if prior.support[0] < 0:
         raise InputError(
             f"`{argument}` is a prior on SDs, so it must have no mass below zero; got {prior}. "
-            "Use prior_half_normal() or prior_half_cauchy()."
+            f"Use {folded_name(prior)}()."
         )
     return prior
 

@@ -72,7 +72,7 @@ def test_a_trend_beside_a_field_leaves_it_out():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (dict(), "needs the one column"),
+        ({}, "needs the one column"),
         (dict(var=["x", "a"]), "needs the one column"),
         (dict(var="a"), "has levels, so it has no slope"),
         (dict(var="log(x)"), "is not a column"),

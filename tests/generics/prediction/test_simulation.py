@@ -66,6 +66,18 @@ def test_r_squared_by_hand():
     assert_allclose(summary.loc["R2", "estimate"], np.median(expected))
 
 
+def test_r_squared_from_residuals_is_brms_formula():
+    d = pt.load_data("cbpp").astype({"period": int})
+    fit = pt.tulpa("incidence | trials(size) ~ factor(period) + (1 | herd)", d, "binomial", weights="period")
+    shares = 1 / (1 + np.exp(-fit.posterior_linpred()))
+    mean = shares * d["size"].to_numpy()
+    explained, left = (np.repeat(x, d["period"], 1).var(1) for x in (mean, d["incidence"].to_numpy() - mean))
+    assert_allclose(fit.bayes_R2(summary=False, variance="residual"), explained / (explained + left))
+    assert 0 < zoo_fit("ordinal").bayes_R2(variance="residual")["estimate"].item() < 1
+    with pytest.raises(pt.InputError, match="censored row has no residual"):
+        pt.tulpa("real | cens(x > 0) ~ z", table()).bayes_R2(variance="residual")
+
+
 def test_r_squared_of_two_levels_is_the_binomials():
     data = table().assign(high=lambda d: np.where(d.grade == "high", "yes", "no"))
     fits = [
