@@ -195,7 +195,10 @@ FUNCTIONS = TERMS | _table(
         "brm stan_glm stan_glmer stan_lmer stan_gamm4 stan_polr stan_betareg "
         "glmmTMB gam bam gamm lm glm lmer glmer lme gls glm_nb polr clm clmm multinom betareg "
         "zeroinfl survreg": "Use tulpa(formula, data, family).",
-        "coxph": _none('The nearest is tulpa("Surv(time, event) ~ x", data, "weibull").'),
+        "coxph": _none(
+            'The nearest is tulpa("Surv(time, event) ~ x", data, "weibull"), whose hazard ratios are '
+            'pairs(emmeans(fit, "x", type="hazard", times=1)).'
+        ),
         "AIC BIC aic bic deviance": "Use loo(), wbic() or logLik().",
         "sigma": 'Use summary().sigma, or confint("sigma").',
         "prior set_prior": _PRIORS,

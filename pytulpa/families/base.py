@@ -317,6 +317,11 @@ class Family(ABC):
         """log P(Y > y) if `upper`, else log P(Y <= y). It stays accurate however small the probability."""
         raise NotImplementedError
 
+    def log_hazard(self, eta: Floats, aux: Floats, y: Floats, size: Floats | None = None) -> Floats:
+        """The log of the density over P(Y > y), for a continuous family at one y inside its limits, (1,)."""
+        rows = Rows(np.repeat(y, eta.shape[-1]), np.ones(eta.shape[-1]))
+        return self.log_density(eta, rows, aux) - self.log_tail(eta, aux, y, True, size)
+
     def log_tail_sum(self, eta: Floats, rows: Rows, aux: Floats, y: Floats, upper: bool) -> Floats:
         """The weighted sum of `log_tail` at points inside the support, (particles,)."""
         return self.log_tail(eta, aux, y, upper, rows.trials) @ rows.weights

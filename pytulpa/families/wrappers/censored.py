@@ -158,6 +158,9 @@ class Censored(Assembled[Family]):
     ) -> Floats:
         return self.inner.log_tail(eta, aux, y, upper, size)
 
+    def log_hazard(self, eta: Floats, aux: Floats, y: Floats, size: Floats | None = None) -> Floats:
+        return self.inner.log_hazard(eta, aux, y, size)
+
     def quantile(
         self, eta: Floats, aux: Floats, below: Floats, above: Floats, size: Floats | None = None
     ) -> Floats:

@@ -50,6 +50,9 @@ class VaryingPhi(Wrapper[Family]):
     ) -> Floats:
         return self.inner.log_tail(*self._inner_arguments(eta, aux, size), y, upper, self._inner_size(size))
 
+    def log_hazard(self, eta: Floats, aux: Floats, y: Floats, size: Floats | None = None) -> Floats:
+        return self.inner.log_hazard(*self._inner_arguments(eta, aux, size), y, self._inner_size(size))
+
     def quantile(
         self, eta: Floats, aux: Floats, below: Floats, above: Floats, size: Floats | None = None
     ) -> Floats:

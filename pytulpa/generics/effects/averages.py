@@ -72,7 +72,7 @@ def avg_predictions(
     variables : str, sequence of str or dict, optional
         Set these columns in every row, to each level in turn or to the values in the dict. A numeric
         column without values takes its minimum, quartiles and maximum.
-    type : {"response", "link", "conditional", "zprob", "disp", "survival", "quantile"}
+    type : {"response", "link", "conditional", "zprob", "disp", "survival", "hazard", "quantile"}
         As in `predict`.
     conf_level : float
         The probability that each interval holds.

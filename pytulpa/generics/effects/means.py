@@ -60,7 +60,7 @@ def emmeans(
         More such columns. `pairs` and `contrast` compare within each of their combinations.
     at : dict, optional
         Values for any columns, in place of the grid's.
-    type : {"link", "response", "conditional", "zprob", "disp", "survival", "quantile"}
+    type : {"link", "response", "conditional", "zprob", "disp", "survival", "hazard", "quantile"}
         As in `predict`. The linear predictor is averaged, and then transformed. A curve, or a response that
         has several levels or predictors, is averaged itself. ``log(y) ~`` is undone by "response".
     weights : {"equal", "proportional", "outer", "cells", "flat"}
@@ -155,8 +155,8 @@ def _shifted(node: Node) -> tuple[Node, float]:
 def _ratio(model: RegressionModel, scale: str) -> str | None:
     """What a contrast is on this scale, if it is not a difference."""
     family = model.family
-    if scale in ("zprob", "disp"):
-        return "ratio" if scale == "disp" else "odds ratio"
+    if scale in ("zprob", "disp", "hazard"):
+        return "odds ratio" if scale == "zprob" else "ratio"
     if scale in ("link", "survival") or family.categorical:
         return None
     if response := transformation(model, scale):

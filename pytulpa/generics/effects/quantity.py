@@ -39,7 +39,7 @@ class Quantity:
     def levels(self) -> pd.Series | None:
         """What it has a value for each of, if anything. A response's levels are marginaleffects' `group`."""
         if self.curve:
-            return pd.Series(self.curve.points, name="time" if self.type == "survival" else "p")
+            return pd.Series(self.curve.points, name=self.curve.label)
         levels = Cases(self.model, self.model.design, False, None).columns(self.type)
         return None if levels is None else pd.Series(pd.Categorical(levels, levels), name="group")
 
@@ -72,6 +72,7 @@ class Quantity:
             "zprob": "probability of an extra zero",
             "disp": f"dispersion of {label}",
             "survival": "probability of survival",
+            "hazard": "hazard",
             "quantile": f"quantile of {label}",
         }
         if self.type in others:

@@ -1,4 +1,4 @@
-"""Each row's survival curve, and its quantiles."""
+"""Each row's survival curve, its hazard, and its quantiles."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,7 +13,8 @@ from pytulpa.errors import InputError
 from pytulpa.generics.prediction.cases import MOST_CELLS, Cases
 from pytulpa.model.regression import RegressionModel
 
-CURVES = {"survival": "times", "quantile": "p"}  # each type, and the argument that says where
+# Each type, and the argument that says where.
+CURVES = {"survival": "times", "hazard": "times", "quantile": "p"}
 _DEFAULT_P = (0.1, 0.9)  # survreg's
 _MOST_DEFAULT_TIMES = 200
 
@@ -36,9 +37,10 @@ class Curve:
     @classmethod
     def of(cls, model: RegressionModel, type: Any, interval: str, **given: Any) -> "Curve | None":
         """None for the types that give one value a row."""
-        for other, name in CURVES.items():
-            if given[name] is not None and other != type:
-                raise InputError(f'`{name}` is for type="{other}"; got type={type!r}.')
+        for name, value in given.items():
+            if value is not None and type not in (others := [own for own in CURVES if CURVES[own] == name]):
+                wanted = " or ".join(f'"{own}"' for own in others)
+                raise InputError(f"`{name}` is for type={wanted}; got type={type!r}.")
         if not isinstance(type, str) or type not in CURVES:
             return None
         require_tails(model, f'type="{type}"')
@@ -52,7 +54,14 @@ class Curve:
         if points.ndim != 1 or not len(points) or not valid.all():
             wanted = "probabilities strictly between 0 and 1" if type == "quantile" else "numbers"
             raise InputError(f"`{name}` must be one or more {wanted}; got {value!r}.")
+        if type == "hazard":
+            points = _with_density(model, points, given[name] is not None)
         return cls(type, points, np.ndim(value) == 0)
+
+    @property
+    def label(self) -> str:
+        """Of the points, in a table."""
+        return "p" if self.type == "quantile" else "time"
 
     def table(
         self,
@@ -86,6 +95,8 @@ class Curve:
         for at in self.points[:, None]:
             if self.type == "survival":
                 yield np.exp(model.family.log_tail(eta, aux, at, True, size))
+            elif self.type == "hazard":
+                yield np.exp(model.family.log_hazard(eta, aux, at, size))
             else:
                 below, above = np.log(at) + 0 * eta[0], np.log1p(-at) + 0 * eta[0]
                 yield model.family.quantile(eta, aux, below, above, size)
@@ -108,8 +119,22 @@ class Curve:
     def _labelled(self, cases: Cases, values: Floats) -> pd.Series | pd.DataFrame:
         if self.single:
             return cases.labelled(values, None)
-        columns = pd.Index(self.points, name="time" if self.type == "survival" else "p")
+        columns = pd.Index(self.points, name=self.label)
         return pd.DataFrame(values, cases.design.index, columns, copy=False)
+
+
+def _with_density(model: RegressionModel, times: Floats, given: bool) -> Floats:
+    """Those at which there is a hazard. Any other is refused if it was `given`."""
+    if model.family.discrete:
+        raise InputError(
+            f'type="hazard" is for continuous times, not the {model.family.name} family. Use type="survival".'
+        )
+    low, high = model.family.limits
+    if not (inside := (times > low) & (times < high)).all() and given:
+        raise InputError(
+            f"A hazard needs `times` above {low:g} and below {high:g}; got {times[~inside][0]:g}."
+        )
+    return times[inside]
 
 
 def _observed_times(model: RegressionModel) -> Floats:

@@ -48,10 +48,10 @@ def predict(
         By default the fitted rows. Levels, knots and scales are the training data's, and a row with a
         missing value gives NaN. So does one that cannot be estimated, with a warning. For a Dask table the
         result is a lazy one too.
-    type : {"link", "response", "conditional", "zprob", "disp", "survival", "quantile", "terms"}
+    type : {"link", "response", "conditional", "zprob", "disp", "survival", "hazard", "quantile", "terms"}
         The linear predictor, or the mean of the response; a binomial mean is a probability. The others are
         glmmTMB's: the mean without the extra zeros, the probability of one, and the dispersion (the SD for
-        gaussian and lognormal, else phi). Next come P(Y > t) at the `times`, and quantiles at `p`.
+        gaussian and lognormal, else phi). Next come P(Y > t) and the hazard at `times`, and quantiles at `p`.
         "terms" has a column for each fixed term and smooth of the linear predictor, centred as in ``lm``,
         and what they leave over in ``attrs["constant"]``.
     se_fit : bool
@@ -70,7 +70,7 @@ def predict(
         ones. If not, their columns need not be there. Smooths always count.
     times, p : number or sequence, optional
         By default up to 200 observed times, and 0.1 and 0.9. A sequence gives a column for each value. With
-        these two types, `se.fit` is on their own scale.
+        their three types, `se.fit` is on their own scale.
 
     Returns
     -------

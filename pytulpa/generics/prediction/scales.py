@@ -13,7 +13,7 @@ _PROBES = (0.1, 1.0, -1.0)  # every link has some of these in its domain
 
 
 def check_scale(model: RegressionModel, scale: str, *others: str) -> None:
-    check_choice("type", scale, [*PART_OF, "survival", "quantile", *others])
+    check_choice("type", scale, [*PART_OF, "survival", "hazard", "quantile", *others])
     if scale == "disp" and model.family.dispersion is None:
         raise InputError(f'type="disp" needs a family with a dispersion, and {model.family.name!r} has none.')
 
