@@ -29,7 +29,7 @@ from pytulpa.threads import BLOCK_SIZE, map_blocks, slices
 _MOST_TILTED_PREDICTORS = 4  # the work grows with their cube
 _MOST_TILTS, _SETTLED = 15, 0.03  # nats
 _NEAR_THE_MODE = 0.05  # nats, to start matching moments
-_DIVERGED = 3.0  # nats below Laplace's
+_DIVERGED, _BOUNDING_DRAWS = 3.0, 32  # the first is nats from Laplace's
 _WIDE = 1.0  # natural scales: a row's SD, but for its innermost effect, at which it needs its own site
 _NUDGE = 1e-3  # in an unconstrained dispersion
 _LEAST_CURVATURE = 0.2  # of an effect's own curvature when each row's is made positive
@@ -142,16 +142,26 @@ def best_fits(joint: Joint, near: Normals, hyper: Floats, temperature: float) ->
     modes = laplace_fits(joint, starts, temperature)
     if not by_rows:
         with contextlib.suppress(_TooWide):
-            for j in np.flatnonzero(~fits.converged).tolist():
-                again = matched(modes.theta[j, None], None)
-                if again.converged[0] or not again.heights[0] > fits.heights[j] > -np.inf:
-                    fits.put(j, again, 0, joint)
-    # Beside a cliff, Laplace's height is the less reliable.
-    fallen = np.where(fits.loading > CLIFF, -np.inf, modes.heights - _DIVERGED)
-    for j in np.flatnonzero(~fits.converged & ~(fits.heights > fallen)).tolist():
+            failed = np.flatnonzero(~fits.converged)
+            again = _in_blocks(joint, modes.theta[failed], 4, lambda theta: matched(theta, None))
+            for k, j in enumerate(failed.tolist()):
+                if again.converged[k] or not again.heights[k] > fits.heights[j] > -np.inf:
+                    fits.put(j, again, k, joint)
+    for j in np.flatnonzero(_diverged(joint, fits, modes, temperature)).tolist():
         fits.put(j, modes, j, joint)
     fits.by_rows[:] = by_rows
     return fits
+
+
+def _diverged(joint: Joint, fits: Normals, modes: Normals, temperature: float) -> Bools:
+    """Which unsettled fits have heights that Laplace's refute."""
+    low = ~fits.converged & ~(fits.heights > modes.heights - _DIVERGED)
+    # Beside a cliff Laplace's height is the less reliable, so only a bound from its draws counts.
+    if (doubted := low & (fits.loading > CLIFF) & np.isfinite(fits.heights)).any():
+        bounds = _in_blocks(joint, modes.theta[doubted], 4, lambda theta: _Fit(joint, theta, temperature).sampled())
+        low[doubted] = fits.heights[doubted] < bounds.heights - _DIVERGED
+    risen = fits.heights > modes.heights + _DIVERGED + joint.n_latent
+    return low | (~fits.converged & risen & np.isfinite(modes.heights))
 
 
 def _in_blocks(joint: Joint, theta: Floats, copies: int, fit: Callable[[Floats], Normals]) -> Normals:
@@ -277,6 +287,17 @@ class _Fit:
             np.zeros((len(heights), 2, joint.n_latent)),
             np.zeros(len(heights)),
         )
+
+    def sampled(self) -> Normals:
+        """Laplace's fit, with its heights by importance sampling, which seldom overstates them by much."""
+        joint, fit = self.joint, self.laplace(_NEAR_THE_MODE, 100)
+        z = np.random.default_rng(0).standard_normal((joint.n_latent, _BOUNDING_DRAWS, len(self.theta)))
+        theta = np.tile(self.theta, (_BOUNDING_DRAWS, 1))
+        theta[:, : joint.n_latent] += self.factor.colour(z).reshape(joint.n_latent, -1).T
+        falls = joint.log_density(theta, self.temperature).reshape(z.shape[1:])
+        falls -= joint.log_density(self.theta, self.temperature) - np.square(z).sum(axis=0) / 2
+        mean = np.logaddexp.reduce(falls) - math.log(_BOUNDING_DRAWS)
+        return dataclasses.replace(fit, heights=fit.heights + mean)
 
     def _climb(self) -> None:
         height = functools.partial(self.joint.log_density, temperature=self.temperature)

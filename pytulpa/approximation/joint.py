@@ -175,6 +175,20 @@ class Joint:
             )
         return theta
 
+    def rescaled(self, theta: Floats, steps: Floats) -> tuple[Floats, Floats]:
+        """Multiply each term's SDs and effects, and last the fixed effects, by the exponentials of
+        `steps`, (particles, terms + 1). Also give the log of the Jacobian's determinant.
+        """
+        latent, theta = self.latent, theta.copy()
+        of_effects = steps[:, :-1].repeat([term.size for term in latent.terms], axis=1)
+        effects, log_det = self.coefficients(theta)[:, self.effects], of_effects.sum(axis=1)
+        theta[:, self.effects] += np.expm1(of_effects) * effects
+        if latent.subspace:  # the noise across the constraints keeps its size
+            log_det -= of_effects @ np.square(latent.subspace.normals).sum(axis=0)
+        theta[:, self.own.stop :] += latent.scales * steps[:, :-1].repeat([t.n_hyper for t in latent.terms], axis=1)
+        theta[:, : self.size] *= np.exp(steps[:, -1:])
+        return theta, log_det + self.size * steps[:, -1]
+
     def aux(self, theta: Floats) -> Floats:
         return self.auxiliary.values(theta[:, self.own])
 

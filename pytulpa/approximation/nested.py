@@ -36,7 +36,7 @@ class NestedFrame(SplitFrame):
 
     def __init__(self, joint: Joint, modes: list[HyperMode], temperature: float, minor: bool = False) -> None:
         self._joint, self._mode, self._temperature = joint, modes[0], temperature
-        self.surrogate = surrogate = surrogate_at(modes[0], temperature)
+        self.surrogate = surrogate = surrogate_at(modes[0], temperature, minor)
         own = isinstance(surrogate, OwnFactors)
         self._map = HyperMap.along(surrogate.axes, surrogate.log_marginal)
         pattern = joint.algebra.pattern
@@ -117,6 +117,12 @@ class NestedFrame(SplitFrame):
 
     def leading_gradient(self, theta: Floats) -> Floats:
         return self._joint.latent_gradient(theta, self._temperature)
+
+    def rescaled(self, rng: np.random.Generator, theta: Floats, steps: Floats) -> tuple[Floats, Floats]:
+        """One term, or all of them, or those and the fixed effects, which is how separated data level off."""
+        count = len(self._joint.latent.terms) + 1
+        choices = np.vstack([np.eye(count)[:-1], np.tri(count)[-2:], np.ones(count)])
+        return self._joint.rescaled(theta, rng.choice(choices, len(theta)) * steps[:, None])
 
     def log_affinity(self, theta: Floats) -> Floats:
         fit, dense, held = self._mode.fit, self._joint.dense, self.inverse_held(theta[:, self.n_noise :])

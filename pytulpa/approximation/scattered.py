@@ -75,12 +75,12 @@ class Scattered(OwnFactors):
         return np.minimum(blend, self._heights.max() + 1) - 2 * beyond
 
 
-def surrogate_at(mode: HyperMode, temperature: float) -> Surrogate:
+def surrogate_at(mode: HyperMode, temperature: float, minor: bool = False) -> Surrogate:
     if not (len(mode.hyper) and factorises_cheaply(mode.joint)):
         return SharedFactor(mode, temperature)
     # With several predictors, a node takes ten times as long unless the family is simple.
     simple = len(mode.joint.scales) == 1 or mode.joint.likelihood.family.log_concave
-    affordable = simple and 1 < len(mode.hyper) <= _MOST_HYPER and mode.joint.cost < _MOST_COST
+    affordable = simple and not minor and 1 < len(mode.hyper) <= _MOST_HYPER and mode.joint.cost < _MOST_COST
     if not (affordable and mode.fit.by_rows[0] and mode.fit.loading[0] > CLIFF):
         along_axes = OwnFactors(mode, temperature)
         if not (affordable and along_axes.nodes[0].by_rows[0] and along_axes.is_steep):

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,14 +30,29 @@ FramesOf = Callable[[Joint], Frames]
 def swept_reference(
     joint: Joint, special: Sequence[Special], temperature: float, frames_of: FramesOf
 ) -> SweptReference:
-    """`joint` has standard normals in place of the `special` priors.
-
-    The quadratic is fitted under normal priors that put the scores where rough draws under the true ones lie.
-    """
+    """`joint` has standard normals in place of the `special` priors."""
     refuse_exact_events(joint)
     mixtures = all(isinstance(each, ScaleMixture) for each in special)
     if joint.least_squares and mixtures and not joint.latent.terms and (joint.prior.df == NORMAL).all():
         return _exact(joint, special, temperature)
+    which = np.concatenate([each.which for each in special])
+    _, quadratic, directions, centre = matched_normals(joint, special, temperature, frames_of)
+    return SweptReference(
+        quadratic, directions, centre, _rest(joint, which, centre, directions, temperature, frames_of)
+    )
+
+
+class Matched(NamedTuple):
+    frames: Frames
+    quadratic: Quadratic
+    directions: Floats  # the latent values' regression on the scores
+    centre: Floats  # theta at the scores' mean
+
+
+def matched_normals(
+    joint: Joint, special: Sequence[Special], temperature: float, frames_of: FramesOf
+) -> Matched:
+    """Fit under normal priors that put the scores where rough draws under the `special` ones lie."""
     which = np.concatenate([each.which for each in special])
     frames, location, variance = frames_of(joint), np.zeros(len(which)), np.ones(len(which))
     for _ in range(_MOST_REFITS):
@@ -56,10 +72,7 @@ def swept_reference(
         frames = frames_of(
             joint.replace(prior=_with_normals(joint.prior, which, location, np.sqrt(variance)))
         )
-    centre = theta + (mean - scores) @ directions
-    return SweptReference(
-        quadratic, directions, centre, _rest(joint, which, centre, directions, temperature, frames_of)
-    )
+    return Matched(frames, quadratic, directions, theta + (mean - scores) @ directions)
 
 
 def noise_at(joint: Joint, theta: Floats) -> Floats:

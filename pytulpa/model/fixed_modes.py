@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from pytulpa.approximation.conditional import Normals
+from pytulpa.approximation.conditional import Normals, laplace_fits
 from pytulpa.approximation.joint import Joint
 from pytulpa.approximation.modes import climb_from, search_modes
 from pytulpa.approximation.newton import Mode, find_modes
@@ -84,7 +84,8 @@ def _nested(joint: Joint, near: list[Normals], afresh: bool) -> list[Shape]:
     """By penalised quasi-likelihood. A fit to the moments would take separated data to be well determined."""
     starts = [*(fit.theta for fit in near), *([search_starts(joint, 1.0)] if afresh or not near else [])]
     joint = searchable(joint, 1.0)
-    return [_around(joint, fit) for fit in rest_from(joint, np.vstack(starts), 1.0, _TOLERANCE)[:1]]
+    ends = rest_from(joint, laplace_fits(joint, np.vstack(starts), 1.0, _TOLERANCE).theta, 1.0)
+    return [_around(joint, laplace_fits(joint, fit.theta, 1.0, _TOLERANCE)) for fit in ends[:1]]
 
 
 def _around(joint: Joint, fit: Normals) -> Shape:

@@ -15,6 +15,7 @@ from pytulpa.errors import InputError
 from pytulpa.priors.base import Prior, open_uniform
 
 _NOTICED = 3.0  # standard errors
+_OUTER_AND_INNER, _SPIKE = np.array([[1e-6, 1 - 1e-6], [0.16, 0.84]]), 1.0  # quantiles; nats
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,11 @@ class Special(ABC):
 
     has_density: ClassVar[bool] = True
     n_shared: ClassVar[int] = 0
+
+    @property
+    def is_mild(self) -> bool:
+        """Whether each score is independent of the others, and its density has no spike."""
+        return not self.n_shared
 
     @abstractmethod
     def log_density(self, scores: Floats, noise: Floats) -> Floats:
@@ -48,6 +54,11 @@ class Stated(Special):
         location = next((end for end in prior.support if math.isfinite(end)), median)
         scale = max(upper - location, location - lower)
         return cls(np.array([place]), " ".join(str(prior).split()), prior, float(location), float(scale))
+
+    @property
+    def is_mild(self) -> bool:
+        outer, inner = self.prior.log_density(self.prior.quantile(_OUTER_AND_INNER))
+        return bool((outer < inner + _SPIKE).all())
 
     def log_density(self, scores: Floats, noise: Floats) -> Floats:
         return self.prior.log_density(self.location + self.scale * scores[0]) + math.log(self.scale)

@@ -64,6 +64,10 @@ class SplitFrame(Frame):
         """Of the tempered posterior, in the coordinates that the noise gives."""
 
     @abstractmethod
+    def rescaled(self, rng: np.random.Generator, theta: Floats, steps: Floats) -> tuple[Floats, Floats]:
+        """Multiply some SDs, and the values that they govern, by exp(`steps`). Also give the log Jacobian."""
+
+    @abstractmethod
     def log_affinity(self, theta: Floats) -> Floats:
         """A rough log density of this mode, by which points are shared out among rivals."""
 

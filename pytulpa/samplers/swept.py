@@ -1,11 +1,11 @@
-"""A target some of whose coefficients, the *scores*, have priors that no frame could follow.
+"""A target some of whose coefficients, the *scores*, have priors that frames follow poorly.
 
 Its reference is those exact priors times a quadratic in place of the log-likelihood, which Gibbs sweeps
 sample without touching the rows. The other parameters follow their own frame, and shift with the scores.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -87,3 +87,7 @@ class SweptTarget(Target):
 
     @abstractmethod
     def reference(self, temperature: float) -> SweptReference: ...
+
+    @abstractmethod
+    def framed(self, stops: Sequence[float]) -> Target | None:
+        """The same target with frames for these temperatures, if those would serve better than sweeps."""

@@ -20,6 +20,7 @@ class Target(ABC):
     log_lik_goal: float = 0.04  # the standard error worked for in the mean log-likelihood, which is WBIC
     has_gradient: bool = False
     smooth: bool = False  # the density is positive and differentiable everywhere
+    bounded: bool = False  # by its prior, so that mass lies against an edge that no frame knows of
     may_hide_mass: bool = False  # far from its frames, where only a start from the prior would find it
 
     @abstractmethod

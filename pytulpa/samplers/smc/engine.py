@@ -52,6 +52,8 @@ def run_smc(
     size, growth = max(control.n_particles + control.n_particles % 2, SMALLEST_POPULATION), 1
     bounds = [control.smc_max_moves or max(n, control.smc_min_moves) for n in (_USUAL_MOVES, _MOST_MOVES)]
     with thread_pool(control.n_threads), np.errstate(all="ignore"), Progress("SMC") as progress:
+        if isinstance(target, SweptTarget):
+            target = target.framed(stops) or target
         for usual in bounds:
             size *= growth
             try:

@@ -34,17 +34,20 @@ class SplitMover:
     """Moves the noise with the held coordinates fixed, and then those with the noise fixed."""
 
     _QUARTER_TURN, _MOST_STEPS = 1.6, 24
+    _LEAST_TRAVEL = 0.02  # the mean squared change in a log SD that repays a rescaling
 
     def __init__(self, rng: np.random.Generator, density: SplitDensity) -> None:
         self._rng, self.density = rng, density
         self._angle, self._path, self._walk = self._QUARTER_TURN / 3, self._QUARTER_TURN, 1.0
-        self._jump_rate = 1.0
+        self._jump_rate, self._rescaling = 1.0, density.n_held > 0 and not density.exact
 
     def move(self, points: Points, share: float) -> float:
         """Give the mean rate of acceptance."""
         rates = [self._move_noise(points, share)]
         if self.density.n_held or len(self.density.frames) > 1:
             rates.append(self._move_held(points, share))
+        if self._rescaling:
+            self._rescale(points, share)
         return sum(rates) / len(rates)
 
     def _move_noise(self, points: Points, share: float) -> float:
@@ -73,6 +76,25 @@ class SplitMover:
         rate = accepted[~small].mean() / max(1 - lost, 0.01)
         self._angle = min(max(self._angle * math.exp(1.5 * (rate - 0.75)), 1e-6), self._path)
         return float(accepted.mean())
+
+    def _rescale(self, points: Points, share: float) -> None:
+        """Along a plateau of the likelihood, effects grow with their SD, long after any frame has stopped."""
+        density, travel = self.density, np.zeros(len(points))
+
+        def work(rng: np.random.Generator, which: Ints) -> None:
+            old, steps = points.take(which), rng.standard_normal(len(which)) * 2 * 0.1 ** rng.random(len(which))
+            theta, gain = density.frames[mode := old.mode[0]].rescaled(rng, old.theta, steps)
+            new = density.locate(mode, theta)
+            for sign, each in ((1, new), (-1, old)):
+                height = density.log_posterior(mode, each.theta, each.log_lik)
+                gain += sign * (height + (share - 1) * each.log_remainder)
+            faithful = np.isclose(new.theta, theta, 1e-6, 1e-6).all(axis=1)
+            taken = accept(rng, gain) & faithful & (new.log_remainder > -np.inf)
+            points.put(which[taken], new.take(taken))
+            travel[which] = taken * steps**2
+
+        density.in_blocks(self._rng, points.mode, work)
+        self._rescaling = travel.mean() > self._LEAST_TRAVEL
 
     def _move_held(self, points: Points, share: float) -> float:
         """Some particles are offered a fresh draw from the reference, and the others a step."""

@@ -196,6 +196,21 @@ class SplitDensity:
         log_held = self.references[mode].log_density(held) + math.log(self.shares[mode]) - log_det
         return Given(self, mode, held, values, log_held)
 
+    def locate(self, mode: int, theta: Floats) -> Points:
+        """The points that a mode's normal map, never its exact one, takes to `theta`."""
+        z = self.frames[mode].inverse(theta)
+        noise = z[:, : self.n_noise]
+        if stretch := self.stretch:
+            noise[:, -len(stretch.mean) :] = stretch.whiten(noise[:, -len(stretch.mean) :])
+        return self.given(mode, z[:, self.n_noise :]).evaluate(noise.T.copy())
+
+    def log_posterior(self, mode: int, theta: Floats, log_lik: Floats) -> Floats:
+        """A mode's share of the density of theta."""
+        height = self.target.log_prior(theta) + self.temperature * log_lik
+        if len(self.frames) > 1:
+            height += scipy.special.log_softmax([each.log_affinity(theta) for each in self.frames], axis=0)[mode]
+        return height
+
 
 @dataclass(frozen=True, eq=False)
 class Given:
@@ -220,7 +235,7 @@ class Given:
     def _whole(self, z: Floats) -> Floats:
         if stretch := self.density.stretch:
             first, last = np.vsplit(z, [-len(stretch.mean)])
-            return np.concatenate([first, stretch.colour(last.T).T])
+            z = np.concatenate([first, stretch.colour(last.T).T])
         count = self.density.frames[self.mode].n_noise - len(z)
         return np.concatenate([z, self.held[:, :count].T]) if count else z
 
@@ -231,13 +246,9 @@ class Given:
         """Give theta, its log-likelihood, and the posterior's log density of the noise and `values`."""
         density, (theta, log_det) = self.density, normal.forward(self._whole(z))
         log_lik = density.target.log_lik(theta)
-        height = density.target.log_prior(theta) + density.temperature * log_lik + log_det
+        height = density.log_posterior(self.mode, theta, log_lik) + log_det
         if density.stretch:
             height += density.stretch.log_det
-        if len(density.frames) > 1:
-            height += scipy.special.log_softmax(
-                [frame.log_affinity(theta) for frame in density.frames], axis=0
-            )[self.mode]
         return theta, log_lik, height
 
     def evaluate(self, z: Floats) -> Points:
@@ -268,6 +279,8 @@ class Given:
         Under the posterior any smooth bijection leaves that with mean zero. This one follows the
         temperature, so it cancels all of the log-likelihood's variation that the frame accounts for.
         """
+        if self.density.target.bounded:
+            return np.zeros(len(points))
         z, frame = points.noise.T, self.density.frames[self.mode]
         sharper = (frame.exactly_given if self.density.exact else frame.given)(self.values, _SHARPENING)
         before = (
