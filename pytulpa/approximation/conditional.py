@@ -158,7 +158,9 @@ def _diverged(joint: Joint, fits: Normals, modes: Normals, temperature: float) -
     low = ~fits.converged & ~(fits.heights > modes.heights - _DIVERGED)
     # Beside a cliff Laplace's height is the less reliable, so only a bound from its draws counts.
     if (doubted := low & (fits.loading > CLIFF) & np.isfinite(fits.heights)).any():
-        bounds = _in_blocks(joint, modes.theta[doubted], 4, lambda theta: _Fit(joint, theta, temperature).sampled())
+        bounds = _in_blocks(
+            joint, modes.theta[doubted], 4, lambda theta: _Fit(joint, theta, temperature).sampled()
+        )
         low[doubted] = fits.heights[doubted] < bounds.heights - _DIVERGED
     risen = fits.heights > modes.heights + _DIVERGED + joint.n_latent
     return low | (~fits.converged & risen & np.isfinite(modes.heights))

@@ -185,7 +185,9 @@ class Joint:
         theta[:, self.effects] += np.expm1(of_effects) * effects
         if latent.subspace:  # the noise across the constraints keeps its size
             log_det -= of_effects @ np.square(latent.subspace.normals).sum(axis=0)
-        theta[:, self.own.stop :] += latent.scales * steps[:, :-1].repeat([t.n_hyper for t in latent.terms], axis=1)
+        theta[:, self.own.stop :] += latent.scales * steps[:, :-1].repeat(
+            [t.n_hyper for t in latent.terms], axis=1
+        )
         theta[:, : self.size] *= np.exp(steps[:, -1:])
         return theta, log_det + self.size * steps[:, -1]
 

@@ -18,7 +18,7 @@ from pytulpa.samplers.smc.population import Stage
 from pytulpa.samplers.smc.record import Record
 from pytulpa.samplers.smc.split_draws import MOST_HELD, Draws
 from pytulpa.samplers.smc.split_effort import SplitEffort
-from pytulpa.samplers.smc.split_importance import USABLE, record_by_importance
+from pytulpa.samplers.smc.split_importance import USABLE, noise_lacks_mass, record_by_importance
 from pytulpa.samplers.smc.split_population import SplitDensity
 from pytulpa.samplers.smc.split_trajectories import record_by_trajectories
 from pytulpa.samplers.split_frame import SplitFrame
@@ -60,12 +60,18 @@ def run_split(
     return tuple(records), pd.DataFrame([dataclasses.asdict(stage) for stage in stages])
 
 
+def _tabulated(plain: SplitDensity) -> SplitDensity | None:
+    """With the innermost effects integrated by tables, and all else held."""
+    frame = plain.frames[0]
+    if frame.n_exact and frame.n_noise - frame.n_exact <= MOST_HELD:
+        return dataclasses.replace(plain.with_noise(frame.n_exact), exact=True)
+    return None
+
+
 def _record(effort: SplitEffort, plain: SplitDensity) -> Record:
     """Try the frames' own reference, then refitted ones, and then moves."""
-    frame, exact = plain.frames[0], None
+    frame, exact = plain.frames[0], _tabulated(plain)
     wider = plain.with_noise(frame.n_noise - frame.n_global) if frame.n_global <= MOST_HELD else plain
-    if frame.n_exact and frame.n_noise - frame.n_exact <= MOST_HELD:
-        exact = dataclasses.replace(plain.with_noise(frame.n_exact), exact=True)
     if exact and any(each.needs_exact for each in plain.frames):
         return _after_refitting(effort, plain, exact, [])
     # Even weights cannot vouch for tails or arms that no draw reached, so those are sought first.
@@ -106,6 +112,11 @@ def _after_refitting(
         density = density.adapted(effort.rng, count, pilots, good_share, seen)
         if record := record_by_importance(effort, rounds := [effort.draw(density)], refitted=True):
             return record
+        if not density.exact and noise_lacks_mass(effort, rounds):
+            exact = _tabulated(plain)
+            if exact and exact.n_held <= _FEW_HELD and exact.cost < _VERY_DEAR:
+                return _after_refitting(effort, plain, exact, [])
+            return record_by_trajectories(effort, effort.draw(plain), density, lacking=True)
         # Even weights but for a few large ones have found new mass, which moves from `plain` would miss.
         surprised = effective_share(np.sort(rounds[0].log_weights)[: -effort.size // 100]) > 3 * USABLE
         surprised &= (poor := effective_share(rounds[0].log_weights) < 1.5 * USABLE)

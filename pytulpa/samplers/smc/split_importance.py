@@ -15,6 +15,7 @@ from pytulpa.samplers.weights import effective_share, normalise
 
 _CLOSE, USABLE = 0.3, 0.1  # effective shares: of a frame's own reference, and of a refitted one
 _HARMLESS_WEIGHT = 0.003  # of the total, in one draw
+_OUTLYING, _TELLING, _REDRAWS = 20.0, 0.005, 5  # times the usual weight; a share of the total; draws
 _MOST_TIES = 0.05  # of the draws. They upset Pareto smoothing
 _WEIGHTLESS = 1e-30  # such a draw may be far enough out to overflow
 
@@ -27,6 +28,26 @@ def _has_heavy_tail(weights: Floats, log_weights: Floats) -> bool:
     if weights.max() < max(_HARMLESS_WEIGHT * close, 6 / len(weights)):
         return False
     return pareto_k(log_weights) > (0.7 if close and weights.max() ** 2 < 0.2 * (weights @ weights) else 0.5)
+
+
+def noise_lacks_mass(effort: SplitEffort, rounds: list[Draws]) -> bool:
+    """Whether outlying weights come from tails of the noise, which no refit of the held coordinates mends.
+
+    They are a sign of more mass further out, however even the weights of a later sample may be.
+    """
+    weights, log_mean = normalise(np.concatenate([each.log_weights for each in rounds]))
+    outliers = np.flatnonzero(weights * len(weights) > _OUTLYING)
+    if not weights[outliers].sum() > _TELLING:
+        return False
+    density, usual = rounds[0].density, np.empty(len(outliers))
+    modes = np.concatenate([each.points.mode for each in rounds])[outliers]
+    held = np.concatenate([each.points.held for each in rounds])[outliers]
+    for mode in np.unique(modes).tolist():
+        given = density.given(mode, held[modes == mode].repeat(_REDRAWS, axis=0))
+        again = given.evaluate(effort.rng.standard_normal((density.n_noise, len(given.held)))).log_remainder
+        usual[modes == mode] = np.median(again.reshape(-1, _REDRAWS), axis=1)
+    of_noise = np.exp(usual - log_mean) < weights[outliers] * len(weights) / _OUTLYING
+    return bool(weights[outliers] @ of_noise > _TELLING)
 
 
 def record_by_importance(effort: SplitEffort, rounds: list[Draws], refitted: bool) -> Record | None:
@@ -47,6 +68,8 @@ def record_by_importance(effort: SplitEffort, rounds: list[Draws], refitted: boo
         heavy = _has_heavy_tail(weights, log_weights)
         # More draws thin out a few large weights, unless the tail is truly heavy.
         if share < 0.8 * least or (heavy and (share < _CLOSE or count >= min(most, 8))):
+            return None
+        if heavy and noise_lacks_mass(effort, rounds):
             return None
         ties = np.maximum(weights * n_draws - 1, 0).sum() / n_draws
         if count < most and (heavy or ties > _MOST_TIES or share * len(weights) < fewest):

@@ -34,12 +34,14 @@ class SplitMover:
     """Moves the noise with the held coordinates fixed, and then those with the noise fixed."""
 
     _QUARTER_TURN, _MOST_STEPS = 1.6, 24
-    _LEAST_TRAVEL = 0.02  # the mean squared change in a log SD that repays a rescaling
+    # A rescaling is repaid by this mean squared change in a log SD, which so many values seldom allow.
+    _LEAST_TRAVEL, _MOST_RESCALED = 0.02, 300
 
     def __init__(self, rng: np.random.Generator, density: SplitDensity) -> None:
         self._rng, self.density = rng, density
         self._angle, self._path, self._walk = self._QUARTER_TURN / 3, self._QUARTER_TURN, 1.0
-        self._jump_rate, self._rescaling = 1.0, density.n_held > 0 and not density.exact
+        self._jump_rate = 1.0
+        self._rescaling = density.n_held > 0 and not density.exact and density.n_noise < self._MOST_RESCALED
 
     def move(self, points: Points, share: float) -> float:
         """Give the mean rate of acceptance."""
@@ -82,7 +84,10 @@ class SplitMover:
         density, travel = self.density, np.zeros(len(points))
 
         def work(rng: np.random.Generator, which: Ints) -> None:
-            old, steps = points.take(which), rng.standard_normal(len(which)) * 2 * 0.1 ** rng.random(len(which))
+            old, steps = (
+                points.take(which),
+                rng.standard_normal(len(which)) * 2 * 0.1 ** rng.random(len(which)),
+            )
             theta, gain = density.frames[mode := old.mode[0]].rescaled(rng, old.theta, steps)
             new = density.locate(mode, theta)
             for sign, each in ((1, new), (-1, old)):

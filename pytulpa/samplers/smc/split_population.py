@@ -208,7 +208,9 @@ class SplitDensity:
         """A mode's share of the density of theta."""
         height = self.target.log_prior(theta) + self.temperature * log_lik
         if len(self.frames) > 1:
-            height += scipy.special.log_softmax([each.log_affinity(theta) for each in self.frames], axis=0)[mode]
+            height += scipy.special.log_softmax([each.log_affinity(theta) for each in self.frames], axis=0)[
+                mode
+            ]
         return height
 
 

@@ -19,6 +19,7 @@ from pytulpa.samplers.weights import effective_share, normalise
 _OVERSAMPLING_SECONDS = 1.0
 _OVERTIME = 250  # moves at the posterior, which cost less than starting again
 _PATIENT_SECONDS, _PATIENT_MOVES, _MOVES_A_STRETCH = 0.6, 60, 6
+_FILLING_SECONDS, _FILLING_MOVES = 2.0, (2, 40)
 _DRAWS_A_MOVE = 8
 _MOST_CLUMPING = 0.06
 _APART = 5.0  # variance of the log weights, beyond which no direct bridge is precise
@@ -33,8 +34,13 @@ class _State(NamedTuple):
     markers: Floats
 
 
-def record_by_trajectories(effort: SplitEffort, start: Draws, closest: SplitDensity) -> Record:
-    """Cross from the reference that gave `start`. The evidence may be bridged to the `closest` one."""
+def record_by_trajectories(
+    effort: SplitEffort, start: Draws, closest: SplitDensity, lacking: bool = False
+) -> Record:
+    """Cross from the reference that gave `start`. The evidence may be bridged to the `closest` one.
+
+    A reference may be known to be `lacking` mass in its tails, which particles fill only after many moves.
+    """
     # Stages that lead away from a cliff and back again lose mass on the way, and cost more than draws.
     affordable = min(_OVERSAMPLING_SECONDS / (1000 * start.density.cost), effort.room, effort.most_moves)
     needed = 1 / max(effective_share(start.log_weights), 1e-9)
@@ -46,6 +52,10 @@ def record_by_trajectories(effort: SplitEffort, start: Draws, closest: SplitDens
     # Particles that have found the reference too narrow may go on finding more, too slowly to show at once.
     patience = int(min(_PATIENT_SECONDS / (1000 * _DRAWS_A_MOVE * start.density.cost), _PATIENT_MOVES))
     crossing.settle(min(max(patience, 2), _MOVES_A_STRETCH))
+    filling, missing = 0, 0.0
+    if lacking or crossing.has_long_tail():
+        affordable = _FILLING_SECONDS / (1000 * _DRAWS_A_MOVE * start.density.cost)
+        missing = crossing.fill_tail(filling := int(np.clip(affordable, *_FILLING_MOVES)))
     density, overtime = crossing.density, effort.control.smc_max_moves or max(effort.most_moves, _OVERTIME)
     closest = density if density.stretch else closest
     states, more = list[_State](), 1
@@ -65,15 +75,18 @@ def record_by_trajectories(effort: SplitEffort, start: Draws, closest: SplitDens
         pool = Pool(np.ones(len(families)), np.concatenate(controls)[:, None], families=families)
         table = effort.tabulate(thetas, log_liks, pool)
         wanted = effort.wanted(len(states), table, 0.0, _DRAWS_A_MOVE * density.cost)
-        wanted = max(wanted, min(max(patience, 2), effort.room) * bool(lag or density.stretch))
+        wanted = max(
+            wanted, min(max(filling // 3, max(patience, 2) * bool(lag or density.stretch)), effort.room)
+        )
         # One ancestor's offspring can crowd a tail and hardly move a mean.
         clumped = (crossing.clumping(np.concatenate(markers)) / _MOST_CLUMPING) ** 2
         wanted = max(wanted, len(states) * min(clumped, 2) * (patience > 2))
         more = min(math.ceil(wanted) - len(states), left)
     evidence = crossing.evidence
     if not effort.for_wbic:
-        direct = _bridged(effort, crossing, closest, np.concatenate(log_weights), rounds, lag)
+        direct = _bridged(effort, crossing, closest, np.concatenate(log_weights), rounds, lag, bool(filling))
         evidence = direct or _mean_of_paths(effort, crossing, rounds, lag)
+        evidence = Estimate(evidence.value, math.hypot(evidence.mcse, missing))
     if (ratio := effort.excess(table, evidence.mcse)) > 1:
         raise Unvouched(
             f"its errors stayed at {evidence.mcse:.2g} in the log evidence and "
@@ -91,10 +104,18 @@ def _state(effort: SplitEffort, crossing: Crossing, closest: SplitDensity) -> _S
 
 
 def _bridged(
-    effort: SplitEffort, crossing: Crossing, closest: SplitDensity, own: Floats, rounds: int, lag: float
+    effort: SplitEffort,
+    crossing: Crossing,
+    closest: SplitDensity,
+    own: Floats,
+    rounds: int,
+    lag: float,
+    filled: bool,
 ) -> Estimate | None:
     """Bridge sampling, if precise. Unlike a path, it counts mass that the particles reached only late."""
-    settled = crossing.evidence.mcse < effort.evidence_wanted and not (crossing.density.stretch or lag)
+    settled = crossing.evidence.mcse < effort.evidence_wanted and not (
+        crossing.density.stretch or lag or filled
+    )
     if settled and np.var(own) > _APART:
         return None
     count = _BRIDGE_ROUNDS if settled else max(rounds, _BRIDGE_ROUNDS)
