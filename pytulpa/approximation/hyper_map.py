@@ -92,11 +92,11 @@ class HyperMap:
 
     def weighted_sample(
         self, rng: np.random.Generator, count: int, log_density: LogDensity
-    ) -> tuple[Floats, Floats]:
-        """Draws of z from the reference, and their log importance weights."""
+    ) -> tuple[Floats, Floats, Floats]:
+        """Hyperparameters from the reference, their log densities, and their log importance weights."""
         z = self.reference.sample(rng, count) if self.profiles else np.empty((count, 0))
         hyper, log_det = self.forward(z)
-        return z, log_density(hyper) + log_det - self.reference.log_density(z)
+        return hyper, (heights := log_density(hyper)), heights + log_det - self.reference.log_density(z)
 
     def adapted(self, log_density: LogDensity, cost: float, scales: Bools, minor: bool = False) -> "HyperMap":
         """Refit the reference to the whole density, which takes about `cost` seconds a point."""

@@ -1,6 +1,7 @@
 """The frame for latent terms: the hyperparameters follow their marginal, and the rest is whitened."""
 
 import copy
+import functools
 import math
 
 import numpy as np
@@ -26,7 +27,8 @@ from pytulpa.samplers.weights import normalise, systematic
 from pytulpa.threads import BLOCK_SIZE
 
 _FEWEST_IN_A_BLOCK = 16
-_INTEGRATING_DRAWS, _COVARIANCE_DRAWS = 2000, 100  # of the hyperparameters, in the approximation
+_INTEGRATING_DRAWS, _COVARIANCE_DRAWS = (500, 2000), 100  # of the hyperparameters, in the approximation
+_INTEGRATING_SECONDS = 2.0
 _MOST_HEAVY, _BINDS, _WIDENING = 40, 0.4, 30.0  # coefficients; then two in the prior's scales
 _LEAST_SHARE = 0.2  # of a rival mode in a chain's proposals, relative to the largest
 
@@ -115,9 +117,6 @@ class NestedFrame(SplitFrame):
     def exactly_given(self, values: Floats, sharpening: float = 0.0) -> Tabulated:
         return Tabulated(self._joint, self._temperature, self.surrogate.given(values), sharpening)
 
-    def leading_gradient(self, theta: Floats) -> Floats:
-        return self._joint.latent_gradient(theta, self._temperature)
-
     def rescaled(self, rng: np.random.Generator, theta: Floats, steps: Floats) -> tuple[Floats, Floats]:
         """One term, or all of them, or those and the fixed effects, which is how separated data level off."""
         count = len(self._joint.latent.terms) + 1
@@ -149,35 +148,32 @@ class NestedFrame(SplitFrame):
         )
         return Mixture(tuple(shapes), tuple(weights / weights.sum()))
 
-    def approximation(self, max_iter: int) -> Approximation:
+    @functools.cached_property
+    def approximation(self) -> Approximation:
         """The surrogate's posterior, taken as it is. It integrates over the hyperparameters."""
-        rng, size, surrogate = np.random.default_rng(1), self._joint.size, self.surrogate
-        held, log_weights = self._map.weighted_sample(
-            rng, _INTEGRATING_DRAWS if self._map.profiles else 2, surrogate.log_marginal
-        )
-        order = np.argsort(held[:, -1]) if self._map.profiles else slice(None)
-        hyper, (weights, log_evidence) = self._map.forward(held[order])[0], normalise(log_weights[order])
+        rng, size, surrogate, free = np.random.default_rng(1), self._joint.size, self.surrogate, self._map.profiles
+        # So many effects as to make a draw dear leave the hyperparameters close to their reference.
+        count = 2 * int(np.clip(_INTEGRATING_SECONDS / self.cost, *_INTEGRATING_DRAWS) / 2) if free else 2
+        hyper, heights, log_weights = self._map.weighted_sample(rng, count, surrogate.log_marginal)
+        order = np.argsort(hyper[:, -1]) if free else slice(None)
+        hyper, heights, (weights, log_evidence) = hyper[order], heights[order], normalise(log_weights[order])
 
         def draw(rng: np.random.Generator, count: int) -> tuple[Floats, Floats]:
-            values = rng.permutation(hyper[systematic(weights, count // 2, rng.random())])
-            half, parts = rng.standard_normal((self.n_noise, len(values))), []
-            for sign, part in ((sign, part) for sign in (1, -1) for part in self._blocks(len(values))):
-                parts.append(self.given(values[part]).forward(sign * half[:, part]))
-            theta, log_det = map(np.concatenate, zip(*parts, strict=True))
-            noise = ((half**2).sum(axis=0) + self.n_noise * math.log(2 * math.pi)) / 2
-            return theta, np.tile(surrogate.log_marginal(values) - log_evidence - noise, 2) - log_det
+            chosen = rng.permutation(systematic(weights, count // 2, rng.random()))
+            theta, log_density = np.empty((2, len(chosen), self._joint.dim)), np.empty((2, len(chosen)))
+            for part in self._blocks(len(chosen)):
+                normal = self.given(hyper[chosen[part]])
+                z = rng.standard_normal((self.n_noise, len(normal.hyper)))
+                noise = (np.einsum("ip,ip->p", z, z) + self.n_noise * math.log(2 * math.pi)) / 2
+                for side, mirrored in enumerate((z, -z)):
+                    theta[side, part], log_det = normal.forward(mirrored)
+                    log_density[side, part] = heights[chosen[part]] - log_evidence - noise - log_det
+            return theta.reshape(log_density.size, -1), log_density.ravel()
 
-        values = hyper[systematic(weights, _COVARIANCE_DRAWS if self._map.profiles else 1, 0.5)]
+        values = hyper[systematic(weights, _COVARIANCE_DRAWS if free else 1, 0.5)]
         moments = (self.given(values[part]).fixed_moments(size) for part in self._blocks(len(values)))
         means, roots = map(np.concatenate, zip(*moments, strict=True))
         root = qr_root(np.vstack([means - means.mean(axis=0), *roots])) / math.sqrt(len(values))
-        peak = self.given(self._map.forward(np.zeros((1, len(self._map.profiles))))[0]).centre()[0]
-        converged = self._mode.steps < max_iter
-        return Approximation(
-            peak,
-            draw,
-            log_evidence,
-            converged,
-            np.pad(root, ((0, 0), (0, len(peak) - size))),
-            self._elsewhere,
-        )
+        peak = self.given(self._map.forward(np.zeros((1, len(free))))[0]).centre()[0]
+        root = np.pad(root, ((0, 0), (0, len(peak) - size)))
+        return Approximation(peak, draw, log_evidence, True, root, self._elsewhere)

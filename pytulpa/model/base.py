@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from pytulpa.arrays import Floats
-from pytulpa.arrays import distinct_names as distinct_names
 from pytulpa.criteria import LogLik
 from pytulpa.errors import InputError
 from pytulpa.samplers.approximation import Approximation

@@ -40,7 +40,7 @@ def _fields(target: RegressionTarget) -> dict:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _UnderSpecial(RegressionTarget):
-    """`joint`, `gradient` and `frames` are those of the stand-in."""
+    """`joint` and `frames` are those of the stand-in."""
 
     prior: CoefficientPrior
 
@@ -83,6 +83,16 @@ class _Framed(_UnderSpecial):
     @functools.cached_property
     def frames(self) -> Frames:
         return self.stand_in
+
+    @functools.cached_property
+    def _true(self) -> Joint:
+        return self.joint.replace(prior=self.prior)
+
+    def gradient(self, theta: Floats, temperature: float, rough: bool = False) -> Floats:
+        return self._true.gradient(theta, temperature, rough)
+
+    def leading_gradient(self, theta: Floats, temperature: float) -> Floats:
+        return self._true.latent_gradient(theta, temperature)
 
     def frame(self, temperature: float) -> Frame:
         return self.matched.get(temperature, self.stand_in).at(temperature)

@@ -121,6 +121,9 @@ class RegressionTarget(ModelTarget):
     def gradient(self, theta: Floats, temperature: float, rough: bool = False) -> Floats:
         return self.joint.gradient(theta, temperature, rough)
 
+    def leading_gradient(self, theta: Floats, temperature: float) -> Floats:
+        return self.joint.latent_gradient(theta, temperature)
+
     def sample_prior(self, rng: np.random.Generator, count: int) -> Floats:
         fixed, own = self.joint.prior.sample(rng, count), self.joint.auxiliary.sample(rng, count)
         terms = [term.sample(rng, count) for term in self.random.terms]

@@ -23,7 +23,7 @@ WIDENED = ", widened"  # ends the description of a default that yielded to the d
 class CoefficientPrior:
     """The scores ``beta @ root.T - shift`` are independent: standard normal, Student-t or flat.
 
-    Any that are `special` are independent of those. Only the `stand_in` has derivatives and draws for them.
+    Any that are `special` are independent of those. Only the `stand_in` has curvature and draws for them.
     """
 
     root: Floats  # (p, p)
@@ -134,6 +134,8 @@ class CoefficientPrior:
         total = np.zeros(beta.shape)
         for which, standard in self._parts:
             total += standard.score(self.scores(beta, which)) @ self.root[which]
+        for each in self.special:
+            total += each.slope(self.scores(beta, each.which).T).T @ self.root[each.which]
         return total
 
     def precision(self, beta: Floats, majorised: bool = False) -> Floats:

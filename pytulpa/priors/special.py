@@ -35,6 +35,10 @@ class Special(ABC):
     def log_density(self, scores: Floats, noise: Floats) -> Floats:
         """With any scales integrated out, (particles,)."""
 
+    def slope(self, scores: Floats) -> Floats:
+        """Of the log density, if it `is_mild`."""
+        raise NotImplementedError
+
     @abstractmethod
     def sample(self, rng: np.random.Generator, noise: Floats) -> Floats: ...
 
@@ -62,6 +66,9 @@ class Stated(Special):
 
     def log_density(self, scores: Floats, noise: Floats) -> Floats:
         return self.prior.log_density(self.location + self.scale * scores[0]) + math.log(self.scale)
+
+    def slope(self, scores: Floats) -> Floats:
+        return np.nan_to_num(self.scale * self.prior.score(self.location + self.scale * scores))
 
     def sample(self, rng: np.random.Generator, noise: Floats) -> Floats:
         return (self.prior.sample(rng, (1, len(noise))) - self.location) / self.scale
@@ -139,6 +146,9 @@ class LaplaceScores(ScaleMixture):
 
     def log_density(self, scores: Floats, noise: Floats) -> Floats:
         return -np.abs(scores).sum(axis=0) - len(scores) * math.log(2)
+
+    def slope(self, scores: Floats) -> Floats:
+        return -np.sign(scores)
 
 
 @dataclass(frozen=True, eq=False)

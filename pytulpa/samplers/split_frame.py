@@ -60,10 +60,6 @@ class SplitFrame(Frame):
     def exactly_given(self, values: Floats, sharpening: float = 0.0) -> NoiseMap: ...
 
     @abstractmethod
-    def leading_gradient(self, theta: Floats) -> Floats:
-        """Of the tempered posterior, in the coordinates that the noise gives."""
-
-    @abstractmethod
     def rescaled(self, rng: np.random.Generator, theta: Floats, steps: Floats) -> tuple[Floats, Floats]:
         """Multiply some SDs, and the values that they govern, by exp(`steps`). Also give the log Jacobian."""
 

@@ -36,6 +36,10 @@ class Target(ABC):
         """The gradient of log prior + temperature * log likelihood. `rough` allows single precision."""
         raise NotImplementedError
 
+    def leading_gradient(self, theta: Floats, temperature: float) -> Floats:
+        """The columns of `gradient` that a `SplitFrame`'s noise gives."""
+        raise NotImplementedError
+
     def frame(self, temperature: float) -> Frame | None:
         """Coordinates in which the tempered posterior is near standard normal, if a fit can be trusted."""
         return None

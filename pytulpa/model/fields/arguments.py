@@ -16,7 +16,7 @@ from pytulpa.formula.recipe import Added
 from pytulpa.formula.variables import Special, Variable, Variables
 from pytulpa.imports import importing
 from pytulpa.linalg.geometry import Geometry
-from pytulpa.model.base import distinct_names
+from pytulpa.arrays import distinct_names
 from pytulpa.model.fields.spec import Context, FieldSpec
 from pytulpa.model.fields.term import FieldTerm
 
