@@ -109,11 +109,8 @@ def against_sampling(seed, options):
     """
     problem, outcome = problems.random_problem(seed), Outcome(seed, problems.kind_of(seed))
 
-    def solved(effort):
-        compute = partial(solver.solve, problem.model, seed, effort)
-        return solver.Truth(**cached_truth(problem, effort, options.cache, compute))
-
-    truth = solved(options.effort)
+    compute = partial(solver.solve, problem.model, seed, options.effort)
+    truth = solver.Truth(**cached_truth(problem, options.effort, options.cache, compute))
     fit, detail = (None, "") if options.truths_only else _attempt(outcome, problem.call, options)
     if not outcome.failure and not truth.settled:
         outcome.failure = "no truth"
@@ -122,7 +119,7 @@ def against_sampling(seed, options):
     elif fit is not None:
         detail = _judge(outcome, mixed.gaps(fit, truth), options)
         if outcome.failure:
-            truth = solved(CLOSER * options.effort)
+            truth = solver.solve(problem.model, seed, CLOSER * options.effort, mixed.hints(fit))
             detail = _judge(outcome, mixed.gaps(fit, truth), options)
             outcome.failure = outcome.failure if truth.settled else "no truth"
     return _tell(outcome, f"{detail} The truth is good to {truth.error:.2g}.", problem, options)

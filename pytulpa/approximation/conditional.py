@@ -74,10 +74,11 @@ class _TooWide(Exception):
 def factorises_cheaply(joint: Joint) -> bool:
     """Whether each particle can afford a factorisation of its own."""
     affordable = max(_CHEAP_FACTOR, joint.cost)
-    if any(term.is_field for term in joint.latent.terms):
-        # No rescaling of a shared factor follows a field's smoothness, so far more is worth paying.
+    if fields := [term for term in joint.latent.terms if term.is_field]:
+        # No rescaling of a shared factor follows a field's smoothness, so far more is worth paying for each.
         if not joint.algebra.pattern.fronts:
-            affordable = max(affordable, _FIELD_FACTOR, _CHAIN_FACTOR * joint.dim)
+            count = sum(term.n_hyper for term in fields)
+            affordable = max(affordable, _FIELD_FACTOR * max(count / 2, 1), _CHAIN_FACTOR * joint.dim)
         elif joint.least_squares or joint.dim < _LARGE_MAP:
             affordable = max(affordable, _FIELD_FACTOR)
         if (space := joint.algebra.subspace) is not None and not joint.least_squares:
@@ -191,11 +192,9 @@ class _Fit:
         )
         self._has_cutpoints = joint.n_latent > joint.effects.stop
 
-    def _factorise(self, information: Floats, theta: Floats, weaker: float = 1.0) -> Cholesky:
-        joint = self.joint
-        fixed = joint.prior.precision(theta[:, : joint.size], majorised=True).T
-        terms = None if self.coefficients is None else self.coefficients / weaker
-        return joint.algebra.factorise(joint.algebra.add_prior(information.copy(), fixed, terms))
+    def _with_prior(self, information: Floats, theta: Floats, coefficients: Floats | None) -> Floats:
+        fixed = self.joint.prior.precision(theta[:, : self.joint.size], majorised=True).T
+        return self.joint.algebra.add_prior(information.copy(), fixed, coefficients)
 
     def _expand(
         self, theta: Floats, score: Floats, rows: Floats, tilted: Tilted | None = None
@@ -223,14 +222,17 @@ class _Fit:
 
     def _concave(self, true: Floats, positive: Floats, theta: Floats) -> Floats:
         """As much of the `true` curvature as would stay positive definite under twice the SDs."""
-        body, shares = slice(self.joint.algebra.pattern.n_body), np.ones(len(theta))
-        for lower in (0.7, 0.35, 0.0):
-            blend = positive + shares * (true - positive)
-            np.maximum(blend[body], _LEAST_CURVATURE * positive[body], out=blend[body])
-            if (fine := self._factorise(blend, theta, weaker=4).positive).all():
-                return blend
-            shares[~fine] = lower
-        return np.where(fine, blend, positive)
+        algebra, left = self.joint.algebra, np.arange(len(theta))
+        body = slice(algebra.pattern.n_body)
+        for share in (1.0, 0.7, 0.35):
+            blend = (1 - share) * positive[:, left] + share * true[:, left]
+            np.maximum(blend[body], _LEAST_CURVATURE * positive[body, left], out=blend[body])
+            weaker = None if self.coefficients is None else self.coefficients[:, left] / 4
+            fine = algebra.is_positive(self._with_prior(blend, theta[left], weaker))
+            positive[:, left[fine]] = blend[:, fine]
+            if not len(left := left[~fine]):
+                break
+        return positive
 
     def _newton(self, theta: Floats) -> tuple[Floats, Floats, None]:
         joint = self.joint
@@ -244,7 +246,9 @@ class _Fit:
 
     def _step(self, theta: Floats, gradient: Floats) -> tuple[Floats, Floats]:
         """Factorise, and give Newton's step and the nats that it promises."""
-        self.factor = self._factorise(self.information, theta)
+        self.factor = self.joint.algebra.factorise(
+            self._with_prior(self.information, theta, self.coefficients)
+        )
         self.__dict__.pop("probes", None)
         whitened, direction = self.factor.pull_back(gradient), np.zeros_like(theta)
         direction[:, : self.joint.n_latent] = self.factor.colour(whitened).T

@@ -112,7 +112,9 @@ class Frames:
         if joint.latent.terms:
             frame = self.at(1.0)
             assert isinstance(frame, NestedFrame)
-            return dataclasses.replace(frame.approximation, converged=self.hyper_modes(1.0)[0].steps < max_iter)
+            return dataclasses.replace(
+                frame.approximation, converged=self.hyper_modes(1.0)[0].steps < max_iter
+            )
         modes = self.modes(1.0)
         near = find_modes(joint, modes[0].point[None], 1.0, tol=tol, max_iter=max_iter)[0]
         # Newton's method doubles its digits at each step, so one more is cheap precision.

@@ -75,8 +75,15 @@ class Algebra:
         """Overwrites `entries`."""
         if self.subspace is None:
             return Cholesky(self.pattern, entries)
+        return ConditionedCholesky(self.pattern, self._jittered(entries), self.subspace)
+
+    def is_positive(self, entries: Floats) -> Bools:
+        """Overwrites `entries`."""
+        return Cholesky(self.pattern, self._jittered(entries), repair=False).positive
+
+    def _jittered(self, entries: Floats) -> Floats:
         entries[self._singular] *= 1 + _JITTER
-        return ConditionedCholesky(self.pattern, entries, self.subspace)
+        return entries
 
 
 @dataclass(frozen=True, eq=False)

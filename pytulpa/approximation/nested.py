@@ -151,7 +151,12 @@ class NestedFrame(SplitFrame):
     @functools.cached_property
     def approximation(self) -> Approximation:
         """The surrogate's posterior, taken as it is. It integrates over the hyperparameters."""
-        rng, size, surrogate, free = np.random.default_rng(1), self._joint.size, self.surrogate, self._map.profiles
+        rng, size, surrogate, free = (
+            np.random.default_rng(1),
+            self._joint.size,
+            self.surrogate,
+            self._map.profiles,
+        )
         # So many effects as to make a draw dear leave the hyperparameters close to their reference.
         count = 2 * int(np.clip(_INTEGRATING_SECONDS / self.cost, *_INTEGRATING_DRAWS) / 2) if free else 2
         hyper, heights, log_weights = self._map.weighted_sample(rng, count, surrogate.log_marginal)

@@ -202,7 +202,6 @@ def rest_from(
     joint: Joint,
     theta: Floats,
     temperature: float,
-    tol: float = _ROUGH,
     known: Sequence[Normals] = (),
     held: int = 0,
 ) -> list[Normals]:
@@ -215,7 +214,7 @@ def rest_from(
     damping, last = np.ones_like(theta[:, hyper]), np.zeros_like(theta[:, hyper])
     before, most_freedom = list[Normals](), joint.n_latent + joint.likelihood.source.rows.weights.sum()
     for update in range(3 * _MOST_UPDATES * bool(len(theta))):
-        found = laplace_fits(joint, theta, temperature, tol)
+        found = laplace_fits(joint, theta, temperature, _ROUGH, _FEW_STEPS)
         fits = [found.take([j]) for j in range(len(theta))]
         # The update ignores how the latent mode moves, and can carry it into a funnel's neck.
         for j, fit in enumerate(before):

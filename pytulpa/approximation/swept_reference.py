@@ -10,6 +10,7 @@ import numpy as np
 from pytulpa.approximation.exact_fit import refuse_exact_events
 from pytulpa.approximation.frames import Frames
 from pytulpa.approximation.joint import Joint
+from pytulpa.approximation.modes import search_modes
 from pytulpa.arrays import Floats, Ints, qr_root
 from pytulpa.errors import SamplerError
 from pytulpa.families.dispersion import Held
@@ -22,6 +23,7 @@ from pytulpa.samplers.smc.swept_bridge import pilot
 from pytulpa.samplers.swept import Quadratic, Rest, SweptReference
 
 _MOST_REFITS = 4
+_WIDE, _ALLOWED = 30.0, 3.0  # scores
 _FLAT = 1e-10  # a share of the posterior's curvature that is rounding
 
 FramesOf = Callable[[Joint], Frames]
@@ -55,6 +57,11 @@ def matched_normals(
     """Fit under normal priors that put the scores where rough draws under the `special` ones lie."""
     which = np.concatenate([each.which for each in special])
     frames, location, variance = frames_of(joint), np.zeros(len(which)), np.ones(len(which))
+    if not frames.unimodal and (wider := _data_variances(joint, which, temperature)).max() > 1:
+        variance = np.maximum(wider, 1)
+        frames = frames_of(
+            joint.replace(prior=_with_normals(joint.prior, which, location, np.sqrt(variance)))
+        )
     for _ in range(_MOST_REFITS):
         theta, directions, precision = _normal_fit(frames, joint, which, temperature)
         scores = joint.prior.scores(theta[: joint.size])[which]
@@ -73,6 +80,13 @@ def matched_normals(
             joint.replace(prior=_with_normals(joint.prior, which, location, np.sqrt(variance)))
         )
     return Matched(frames, quadratic, directions, theta + (mean - scores) @ directions)
+
+
+def _data_variances(joint: Joint, which: Ints, temperature: float) -> Floats:
+    """Wide enough to allow what the data alone say of the scores. A normal's tails could erase that mode."""
+    wide = _with_normals(joint.prior, which, np.zeros(len(which)), np.full(len(which), _WIDE))
+    mode = search_modes(joint.replace(prior=wide).without_terms(), temperature)[0]
+    return np.nan_to_num(joint.prior.scores(mode.point[: joint.size], which) / _ALLOWED) ** 2
 
 
 def noise_at(joint: Joint, theta: Floats) -> Floats:

@@ -34,9 +34,10 @@ class Cholesky:
     """P = L L'. Noise z is in the solver's order, and x in the caller's. `entries` is overwritten.
 
     A matrix that is not `positive` definite gets the factor of one that is, so `colour` stays a bijection.
+    That is dear, so a test of definiteness goes without the `repair`.
     """
 
-    def __init__(self, pattern: Pattern, entries: Floats) -> None:
+    def __init__(self, pattern: Pattern, entries: Floats, repair: bool = True) -> None:
         self.pattern, self.batch, n, b = pattern, entries.shape[1], pattern.n_body, pattern.n_border
         self.positive = np.ones(self.batch, bool)
         for pivots, level in zip(pattern.rounds, pattern.levels, strict=True):
@@ -62,7 +63,7 @@ class Cholesky:
             for number, gram in self._grams():
                 corner[..., number] -= gram
         self._border: Floats
-        self._border, positive = stacks.cholesky(corner) if b else (corner, True)
+        self._border, positive = stacks.cholesky(corner, repair) if b else (corner, True)
         self.positive &= positive
 
     def _whitened_coupling(self, values: Floats) -> "Floats | list[scipy.sparse.csr_array]":

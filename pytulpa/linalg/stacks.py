@@ -14,10 +14,10 @@ def _by_lapack(matrices: Floats) -> bool:
     return matrices.ndim == 3 and len(matrices) > min(_LARGEST_UNROLLED, matrices.shape[2] / 2)
 
 
-def cholesky(matrices: Floats) -> tuple[Floats, Bools]:
+def cholesky(matrices: Floats, repair: bool = True) -> tuple[Floats, Bools]:
     """Factorise (k, k, ...), whose lower triangles are read and may be overwritten.
 
-    Also say which were positive definite. The others get the factor of some matrix that is.
+    Also say which were positive definite. With `repair`, the others get the factor of some matrix that is.
     """
     positive = np.ones(matrices.shape[2:], bool)
     if _by_lapack(matrices):
@@ -25,7 +25,9 @@ def cholesky(matrices: Floats) -> tuple[Floats, Bools]:
         for number in range(matrices.shape[2]):
             factor, failed = scipy.linalg.lapack.dpotrf(matrices[:, :, number], lower=True)
             positive[number] = not failed and np.isfinite(factor[-1, -1])
-            factors[:, :, number] = factor if positive[number] else _reflected(matrices[:, :, number])
+            factors[:, :, number] = (
+                factor if positive[number] or not repair else _reflected(matrices[:, :, number])
+            )
         return factors, positive
     original = matrices.copy()
     for j in range(len(matrices)):
@@ -36,7 +38,9 @@ def cholesky(matrices: Floats) -> tuple[Floats, Bools]:
         positive &= column[0] > 0
         column[0] = np.sqrt(np.maximum(np.abs(column[0]), floor))
         column[1:] /= column[0]
-    if matrices.ndim == 3:  # the same repair for any batch, so that a factor depends on its matrix alone
+    if (
+        repair and matrices.ndim == 3
+    ):  # the same repair for any batch, so that a factor depends on its matrix alone
         for number in np.flatnonzero(~positive).tolist():
             matrices[:, :, number] = _reflected(original[:, :, number])
     return matrices, positive

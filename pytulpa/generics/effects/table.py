@@ -7,11 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from pytulpa.arrays import Bools, Floats, Ints
+from pytulpa.arrays import Bools, Floats, Ints, distinct_names
 from pytulpa.errors import InputError, InputTypeError, check_choice, listing, warn
 from pytulpa.generics.effects.variables import label_of
 from pytulpa.imports import Deferred
-from pytulpa.model.base import distinct_names
 from pytulpa.model.estimability import NullSpace
 from pytulpa.results import html_block, paragraphs
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pytulpa.arrays import Floats
+from pytulpa.arrays import Floats, distinct_names
 from pytulpa.errors import InputError, InputTypeError
 from pytulpa.families.base import Predictor
 from pytulpa.formula import Recipe
@@ -16,7 +16,6 @@ from pytulpa.formula.recipe import Added
 from pytulpa.formula.variables import Special, Variable, Variables
 from pytulpa.imports import importing
 from pytulpa.linalg.geometry import Geometry
-from pytulpa.arrays import distinct_names
 from pytulpa.model.fields.spec import Context, FieldSpec
 from pytulpa.model.fields.term import FieldTerm
 

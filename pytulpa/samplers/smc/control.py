@@ -41,7 +41,9 @@ class SmcControl(Control):
 
     advice: ClassVar[Mapping[str, str]] = {
         "n_mcmc_steps": "Moves are adaptive: bound them with `smc_min_moves` and `smc_max_moves`.",
-        **dict.fromkeys(("n_iter", "warmup", "n_warmup", "n_chains", "thin"), _NO_CHAINS),
+        **dict.fromkeys(
+            ("n_iter", "warmup", "n_warmup", "n_chains", "thin", "adapt_delta", "max_treedepth"), _NO_CHAINS
+        ),
     }
 
     def __post_init__(self) -> None:

@@ -269,7 +269,9 @@ class Given:
     def force(self, z: Floats) -> Floats:
         """The gradient of the log remainder."""
         whole = self._whole(z)
-        gradient = self.density.target.leading_gradient(self._normal.forward(whole)[0], self.density.temperature)
+        gradient = self.density.target.leading_gradient(
+            self._normal.forward(whole)[0], self.density.temperature
+        )
         force = self._normal.pull_back(whole, gradient)[: len(z)]
         if stretch := self.density.stretch:
             force[-len(stretch.mean) :] = stretch.pull_back(force[-len(stretch.mean) :].T).T

@@ -9,7 +9,7 @@ import itertools
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 from tests.stress.densities import student
 from tests.stress.posteriors import LEVELS
@@ -229,19 +229,36 @@ def _summarise(batches):
     return truth
 
 
-def solve(model, seed, effort=1):
-    """`effort` multiplies the points, for a closer look at a disputed model."""
+def solve(model, seed, effort=1, hints=()):
+    """For a closer look at a disputed model, `effort` multiplies the points, and the search also starts
+    from `hints`, each the values of some parameters by name. They steer the proposal, and never the weights.
+    """
     with np.errstate(all="ignore"):
-        return _solve(model, effort * (1 + model.normal), np.random.default_rng(seed))
+        starts = [_located(model, hint) for hint in hints]
+        return _solve(model, effort * (1 + model.normal), np.random.default_rng(seed), starts)
 
 
-def _solve(model, effort, rng):
+def _located(model, hint):
+    centres = np.array([each.centres[0] for each in model.outers])
+
+    def misfit(u):
+        h = model.at(u[None])[0]
+        own = [(read(h)[0], hint[name]) for name, read in model.shown.items() if name in hint]
+        found, wanted = np.arcsinh(1e3 * np.reshape(own, (-1, 2)).T)
+        return np.append(np.nan_to_num(found - wanted), 1e-7 * (u - centres))
+
+    return optimize.least_squares(misfit, centres, gtol=1e-15, ftol=1e-15).x
+
+
+def _solve(model, effort, rng, starts):
     dim, start = len(model.outers), model.start
     centres, root = (
         np.array([each.centres for each in model.outers]).T,
         np.diag([each.spread for each in model.outers]),
     )
-    wide = proposal = _Mixture(np.array([0.6, 0.4]), centres, np.array([root, root]))
+    shares = np.array([0.6, 0.4, *[1 / max(len(starts), 1)] * len(starts)])
+    roots = np.array([root, root, *[root / 3] * len(starts)])
+    wide = proposal = _Mixture(shares / shares.sum(), np.vstack([centres, *starts]), roots)
     used, points, heights = [], [], []
 
     def batch():

@@ -370,6 +370,9 @@ def series(part):
     groups = part.factor(dice.pick([2, 3])) if dice.twist("grouped series", 0.2) else None
     cyclic = form != "ar1" and dice.twist("cyclic", 0.2)
     times, group = _Times(part, int(dice.between(6, 12 if groups else 32)), cyclic), groups and groups[1]
+    if groups and not times.regular:  # a step is then the median gap within groups
+        gaps = [np.diff(np.unique(times.positions[own > 0])) for own in groups[0].T]
+        times.nodes = times.nodes / np.median(np.concatenate(gaps))
     if form == "ar1":
         _autoregression(part, times, prior := part.sd_prior(1.0), groups and groups[0])
     else:

@@ -30,6 +30,10 @@ def widened(fitted):
     return "widened" in str(tp.prior_summary(fitted))
 
 
+def hints(fitted):
+    return fitted.draws.sample(8, random_state=0).to_dict("records")
+
+
 def gaps(fitted, truth):
     yield Gap(
         "log evidence", "", fitted.log_evidence - truth.log_evidence, fitted.log_evidence_mcse, truth.error
