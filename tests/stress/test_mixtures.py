@@ -21,12 +21,21 @@ def far(fit, truth):
 # whose SD may be. In 179 the likelihood is not log-concave, which can leave a hole in the proposal.
 # In 5273 tempering passes abruptly from no effects to strong ones.
 # In 5519 a series can take the place of a dispersion. 5847 has three fields on separated rows.
-@pytest.mark.parametrize("seed", [*range(3, 12), 61, 156, 162, 179, 5273, 5519, 5847])
+# 5313 has a bounded prior on a t's slope, and 6272 a Laplace prior far from a heteroscedastic model's data.
+# In 5435 the effects on a dispersion have long tails.
+@pytest.mark.parametrize("seed", [*range(3, 12), 61, 156, 162, 179, 5273, 5313, 5435, 5519, 5847, 6272])
 def test_a_random_mixture_agrees_with_its_truth(seed):
     problem = problems.random_problem(seed)
     truth = solver.solve(problem.model, seed)
     assert truth.settled
     assert not far(verdicts.fit(problem.call, seed=seed), truth)
+
+
+def test_a_series_can_absorb_a_conflict_with_the_priors():
+    """That mode has a correlation all but one, where the truth's own search does not look."""
+    problem = problems.random_problem(6907)
+    fit = verdicts.fit(problem.call, seed=0)
+    assert not far(fit, solver.solve(problem.model, 0, hints=verdicts.hints(fit)))
 
 
 def test_shrinkage_beside_a_field_refuses_events_that_the_coefficients_fit_exactly():
