@@ -40,3 +40,8 @@ def distinct_names(names: Iterable[str]) -> tuple[str, ...]:
 def variance_divisor(total: float) -> float:
     """R's n - 1, for weights that sum to `total`. Those that sum to less than two are not counts."""
     return max(total - 1, total / 2)
+
+
+def niederreiter_points(places: Floats, dim: int) -> Floats:
+    """Those at these `places` of a low-discrepancy sequence in the unit cube."""
+    return places[:, None] * 2 ** (np.arange(1, dim + 1) / (dim + 1)) % 1

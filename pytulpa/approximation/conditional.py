@@ -23,7 +23,6 @@ from pytulpa.arrays import Bools, Floats
 from pytulpa.likelihood.barrier import BarrierLikelihood
 from pytulpa.likelihood.curvature import made_positive
 from pytulpa.likelihood.tilted import CLIFF, Tilted
-from pytulpa.linalg.cholesky import Cholesky
 from pytulpa.threads import BLOCK_SIZE, map_blocks, slices
 
 _MOST_TILTED_PREDICTORS = 4  # the work grows with their cube

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytulpa.approximation.joint import Joint
-from pytulpa.arrays import Floats
+from pytulpa.arrays import Floats, niederreiter_points
 from pytulpa.imports import scipy
 from pytulpa.likelihood.groups import Groups
 from pytulpa.likelihood.tilted import Tilted
@@ -54,7 +54,7 @@ class Sites:
 @functools.cache
 def _even_points(dim: int) -> tuple[Floats, Floats]:
     """A low-discrepancy sample of a wide normal, (dim, points), and log weights that make it standard."""
-    unit = (np.arange(0.5, _POINTS // 2)[:, None] * 2 ** (np.arange(1, dim + 1) / (dim + 1)) + 0.3) % 1
+    unit = (niederreiter_points(np.arange(0.5, _POINTS // 2), dim) + 0.3) % 1
     unit[:, 0] = np.arange(0.5, _POINTS // 2) / _POINTS
     z = _WIDTH * scipy.special.ndtri(unit)
     z = np.vstack([z, -z])

@@ -17,7 +17,7 @@ from pytulpa.approximation.joint import Joint
 from pytulpa.approximation.modes import NEGLIGIBLE, search_modes
 from pytulpa.approximation.newton import climb
 from pytulpa.approximation.starts import feasible_start
-from pytulpa.arrays import Floats
+from pytulpa.arrays import Floats, niederreiter_points
 
 # Changes in the log of an SD that starts at half the predictor's natural scale.
 _UNPOOLED, _POOLED, _LITTLE_NOISE = 3.0, -3.5, -5.0
@@ -98,7 +98,7 @@ def _scattered_starts(joint: Joint, ends: list[Normals], temperature: float) -> 
     if count < 4 * dim + 2:
         return known[:0]
     low, high = corners.min(axis=0) - _MARGIN, corners.max(axis=0) + _MARGIN
-    unit = np.arange(count)[:, None] * 2 ** (np.arange(1, dim + 1) / (dim + 1)) % 1  # Niederreiter's sequence
+    unit = niederreiter_points(np.arange(float(count)), dim)
     hyper = low + unit * (high - low)
     starts = known[np.linalg.norm(hyper[:, None] - known[:, size:], axis=2).argmin(axis=1)]
     starts[:, size:] = hyper

@@ -109,11 +109,9 @@ class SpecialTarget(_UnderSpecial, SweptTarget):
         return RegressionTarget(**_fields(self)).frames
 
     def _frames_of(self, joint: Joint) -> Frames:
-        return (
-            self.frames
-            if joint is self.joint
-            else RegressionTarget(**_fields(self) | {"joint": joint}).frames
-        )
+        if joint is self.joint:
+            return self.frames
+        return dataclasses.replace(RegressionTarget(**_fields(self)), joint=joint).frames
 
     def reference(self, temperature: float) -> SweptReference:
         return swept_reference(self.joint, self.prior.special, temperature, self._frames_of)
