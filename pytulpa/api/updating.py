@@ -16,8 +16,11 @@ from pytulpa.formula.frames import view_as_frame
 from pytulpa.formula.structure import analyse
 from pytulpa.imports import importing
 from pytulpa.inference.selection import read_mode
-from pytulpa.model.fields.arguments import read_specs, variables_of
+from pytulpa.model.build import PRIOR_ARGUMENTS
+from pytulpa.model.fields.arguments import ARGUMENTS, read_specs, variables_of
 from pytulpa.model.regression import RegressionModel
+from pytulpa.model.terms.arguments import SETTINGS
+from pytulpa.priors.coefficients_given import PLAIN
 from pytulpa.samplers.control import Control
 
 __all__ = ["update"]
@@ -49,28 +52,49 @@ def _(fit: FitData, formula: str | None = None, **changes: Any) -> Fit:
         _check_rows_are_the_same(model, arguments["data"], changes)
     else:
         _check_columns_were_kept(model, arguments)
-    new_terms = formula is not None or not changes.keys().isdisjoint(("ziformula", "dispformula"))
+    new_terms = formula is not None or not changes.keys().isdisjoint(("ziformula", "dispformula", *ARGUMENTS))
     while True:  # priors are checked before any sampling, so a further try costs little
         try:
-            return tulpa(**{name: value for name, value in arguments.items() if value is not None})
+            updated = tulpa(**{name: value for name, value in arguments.items() if value is not None})
         except UnusedPrior as unused:
             if not new_terms or unused.argument in changes:
                 raise
             arguments[unused.argument] = _without(arguments[unused.argument], unused)
+        else:
+            _warn_if_moved(model, regression_of(updated, "update"), changes)
+            return updated
 
 
 def _without(given: Any, unused: UnusedPrior) -> Any:
     """What is left of the fit's argument, once the part for a term that has gone is taken out."""
-    if not unused.keys:
-        return None
-    if not isinstance(given, Mapping) or given.keys().isdisjoint(unused.keys):
+    entries = given if isinstance(given, Mapping) else {}
+    gone = [key for key in entries if key in unused.keys or not unused.keys]
+    if unused.keys and not gone:
         raise unused
-    if unused.keys != ("eta",):  # the term may only have been renamed, as from x to log(x)
-        warn(
-            f"The new model has no {unused.keys[0]!r}, so its prior is dropped. To choose the new model's "
-            f"priors, pass `{unused.argument}`."
-        )
-    return {key: value for key, value in given.items() if key not in unused.keys} or None
+    for key in gone:
+        # The term may only have been renamed, as from x to log(x).
+        if unused.argument != "re_prior" or key not in (".", *SETTINGS):
+            warn(
+                f"The new model has no {(unused.keys or [key])[0]!r}, so its prior is dropped. To choose the "
+                f"new model's priors, pass `{unused.argument}`."
+            )
+    return {key: value for key, value in entries.items() if key not in gone} or None
+
+
+def _warn_if_moved(old: RegressionModel, new: RegressionModel, changes: dict[str, Any]) -> None:
+    """A vector gives its values by position, so a term that changes its place takes another's."""
+    owned = {"sigma_re": [name for term in old.random.terms if term.held for name in term.sd_names]}
+    for block in old.blocks:
+        if isinstance(getattr(old.spec, argument := PRIOR_ARGUMENTS[block.predictor.part]), PLAIN):
+            owned.setdefault(argument, []).extend(block.names)
+    for argument, names in owned.items():
+        if names and argument not in changes:
+            before, after = (model.prior_table()["prior"] for model in (old, new))
+            if moved := [name for name in names if after.get(name, before[name]) != before[name]]:
+                warn(
+                    f"`{argument}` gives its values by position, so {moved[0]} was {before[moved[0]]} and "
+                    f"is now {after[moved[0]]}. Pass `{argument}` in the new model's order."
+                )
 
 
 def _check_rows_are_the_same(model: RegressionModel, data: Any, changes: dict[str, Any]) -> None:

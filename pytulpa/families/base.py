@@ -144,6 +144,11 @@ class Family(ABC):
         return False
 
     @property
+    def on_logs(self) -> bool:
+        """Whether the predictor locates log y, whatever the link is called."""
+        return False
+
+    @property
     def discrete(self) -> bool:
         """Whether y is a count or a level."""
         return self.categorical

@@ -1,7 +1,6 @@
 """Families in which w = (y - z) / scale, or the same of log y, has one distribution."""
 
 from abc import abstractmethod
-from typing import ClassVar
 
 import numpy as np
 
@@ -17,8 +16,6 @@ _WIDE = 1e-5  # in scales. The plain difference over such an interval keeps ten 
 class LocationScale(SinglePredictor):
     """The scale is phi ** (1 / power). Tails, their derivatives and quantiles are in closed form."""
 
-    on_logs: ClassVar[bool] = False
-
     @property
     @abstractmethod
     def standard(self) -> Standard: ...
@@ -33,6 +30,11 @@ class LocationScale(SinglePredictor):
 
     def _log_tail(self, z: Floats, phi: Floats, y: Floats, upper: bool, trials: Floats | float) -> Floats:
         return self.standard.log_tail(self._standardised(z, y, phi), upper)
+
+    def log_hazard(self, eta: Floats, aux: Floats, y: Floats, size: Floats | None = None) -> Floats:
+        """From the tail's slope: far out, the log density and the log tail agree in all their digits."""
+        slope = self.standard.log_tail(self._standardised(self._natural(eta[0]), y, aux), True, 1)
+        return np.log(-slope * self._rate(aux) / (y if self.on_logs else 1))
 
     def log_tail_sum(self, eta: Floats, rows: Rows, aux: Floats, y: Floats, upper: bool) -> Floats:
         w = self._standardised(self._natural(eta[0]), y, aux)

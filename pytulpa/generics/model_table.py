@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pytulpa.errors import InputError, InputTypeError, check_choice, check_count, listing, suggestion
+from pytulpa.errors import (
+    InputError,
+    InputTypeError,
+    check_choice,
+    check_count,
+    check_flag,
+    listing,
+    suggestion,
+)
 from pytulpa.fit_data import FitData
 from pytulpa.generics.comparison.rivals import for_each, named_models
 from pytulpa.generics.evidence import is_approximate
@@ -125,7 +133,7 @@ def model_table(
     )
     if statistic is not None:
         check_choice("statistic", statistic, ("conf.int", "std.error"))
-    if exponentiate is True and statistic == "std.error":
+    if (exponentiate := check_flag("exponentiate", exponentiate)) and statistic == "std.error":
         raise InputError('A ratio has a skewed posterior: with `exponentiate`, use statistic="conf.int".')
     if output is not None:
         check_choice("output", output, ("text", "html", "latex"))

@@ -29,6 +29,7 @@ from pytulpa.model.block import Block, columns_of
 from pytulpa.model.call import spell_call
 from pytulpa.model.centring import Centring
 from pytulpa.model.estimability import inestimable
+from pytulpa.model.fields.term import FieldTerm
 from pytulpa.model.spec import ModelSpec
 from pytulpa.model.target import RegressionTarget, build_joint
 from pytulpa.model.terms.layout import Fields, RandomEffects
@@ -250,6 +251,12 @@ class RegressionModel(Model):
     @property
     def field_hyper_columns(self) -> slice:
         return slice(self.hyper_columns.start + self.random.n_hyper, self.hyper_columns.stop)
+
+    def field_draws(self, draws: Floats, term: FieldTerm) -> tuple[Floats, Floats]:
+        """One smooth's or field's hyperparameters, and its effects."""
+        fields, number = self.fields, self.fields.terms.index(term)
+        hyper, effects = draws[:, self.field_hyper_columns], draws[:, self.field_columns]
+        return hyper[:, fields.hyper_spans[number]], effects[:, fields.effect_spans[number]]
 
     def aux(self, draws: Floats) -> Floats:
         """What the family takes as `aux` at these draws."""

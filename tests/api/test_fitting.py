@@ -214,6 +214,25 @@ def test_a_huge_prior_scale_is_described_as_given():
     assert fit.model.prior.describe() == ["normal(0, 1e+200)"] * 2
 
 
+def test_update_warns_of_a_named_prior_however_its_term_goes():
+    fit = tulpa("real ~ x + (1 | g)", table(), "gaussian", "laplace", re_prior={"g": pt.prior_half_normal()})
+    with pytest.warns(TulpaWarning, match="has no 'g'"):
+        fit.update(". ~ x")
+    trend = dict(temporal=pt.temporal_rw2("carb"), beta_prior={"rw2(carb).linear": pt.prior_normal(0, 5)})
+    with pytest.warns(TulpaWarning, match=r"has no 'rw2\(carb\).linear'"):
+        assert tulpa("mpg ~ wt", CARS, mode="laplace", **trend).update(temporal=None).beta_prior is None
+
+
+def test_update_warns_where_a_vector_falls_on_other_terms():
+    fit = tulpa("real ~ x + z", table(), beta_prior=dict(mean=0, sd=[9, 8, 7]))
+    fit.update(". ~ I(2 * x) + z")
+    with pytest.warns(TulpaWarning, match=r"z was normal\(0, 7\) and is now normal\(0, 8\)"):
+        fit.update(". ~ . - x + I(2 * x)")
+    held = tulpa("real ~ (1 | g) + (1 | f)", table(), sigma_re=[0.5, 2])
+    with pytest.warns(TulpaWarning, match=r"sigma_re\[g] was held at 0.5 and is now held at 2"):
+        held.update(". ~ (1 | f) + (1 | g)")
+
+
 def test_update_drops_the_priors_of_terms_that_have_gone():
     own, shared = pt.prior_normal(0, 3), pt.prior_half_student_t(3, 2)
     priors = dict(beta_prior={"x": own, "z": own}, re_prior={".": shared, "eta": 3})

@@ -48,6 +48,10 @@ class Wrapper(Family, Generic[Inner]):
         return self.inner.takes_trials
 
     @property
+    def on_logs(self) -> bool:
+        return self.inner.on_logs
+
+    @property
     def discrete(self) -> bool:
         return self.inner.discrete
 

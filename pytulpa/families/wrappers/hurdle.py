@@ -53,6 +53,9 @@ class Hurdle(ExtraZeros[Family], Assembled[Family]):
         zero, (up, down) = rows.y == 0, self.inner.recession_signs(rows)
         return np.vstack([up | zero, zero]), np.vstack([down | (zero & (self.boundary == 0)), ~zero])
 
+    def log_hazard(self, eta: Floats, aux: Floats, y: Floats, size: Floats | None = None) -> Floats:
+        return self.inner.log_hazard(eta[:1], aux, y, size)
+
     def _derivative(self, eta: Floats, rows: Rows, aux: Floats, order: int, axes: Axes) -> Floats:
         out, rest = zeros_for(eta, aux, order, axes), zeros_and_rest(rows)[1]
         if len(rest):

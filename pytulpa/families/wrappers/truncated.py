@@ -132,8 +132,8 @@ class Truncated(Assembled[Family]):
     def log_hazard(self, eta: Floats, aux: Floats, y: Floats, size: Floats | None = None) -> Floats:
         """Zero below the bounds, and undefined above them, where nothing is left."""
         within = self._within(eta, aux, size)
-        log_density = self._whole.log_hazard(eta, aux, y) + self._whole.log_tail(eta, aux, y, True)
-        inside = log_density - within.log_mass - within.log_tail(y, True)
+        cut = self._whole.log_tail(eta, aux, y, True) - within.log_mass - within.log_tail(y, True)
+        inside = self._whole.log_hazard(eta, aux, y) + np.where(within.upper < np.inf, cut, 0.0)
         return np.where(y < within.lower, -np.inf + 0 * eta[0], np.where(y < within.upper, inside, np.nan))
 
     def quantile(

@@ -80,8 +80,9 @@ def small_steps(averager: Averager, variable: Variable, table: pd.DataFrame) -> 
     low, high = np.nanmin(x, initial=variable.limits[0]), np.nanmax(x, initial=variable.limits[1])
     if not (scale := variable.sd):
         raise InputError(f"{variable.name!r} has one value in the fitted rows, so it has no slope.")
-    # Near zero the step shrinks with x, since log(x) and 1 / x bend on that scale.
-    nearest = np.min(np.abs(x), initial=scale, where=np.abs(x) > 0)
+    # Near zero the step shrinks with x, since log(x) and 1 / x bend on that scale. A column of both signs
+    # has no such terms, and if it is centred its mean is so near zero that rounding would swamp the step.
+    nearest = scale if low < 0 < high else np.min(np.abs(x), initial=scale, where=np.abs(x) > 0)
     step = _STEP * np.clip(np.abs(x), max(nearest, _STEP * scale), scale)
     step = np.maximum(step, 1e4 * np.spacing(np.abs(x)))
     beside = np.where(x + 3 * step <= high, step, -step)

@@ -52,8 +52,8 @@ def pairs(result: pd.DataFrame, reverse: bool = False, by: Any = None) -> Effect
 def contrast(result: pd.DataFrame, method: Any = "eff", by: Any = None, ref: Any = None) -> Effects:
     """Contrasts among the rows of a table of effects, as emmeans' function of this name.
 
-    Marginal means on the response scale of a log or logit link give ratios or odds ratios, and so do ratios.
-    All else gives differences.
+    Marginal means on the response scale of a log or logit link give ratios or odds ratios. Marginal hazards
+    and ratios give ratios too. All else gives differences.
 
     Parameters
     ----------
@@ -87,6 +87,10 @@ def contrast(result: pd.DataFrame, method: Any = "eff", by: Any = None, ref: Any
     labels = labels_of(result).reset_index(drop=True)
     own = [name for name in source.within if name in labels]
     by = own if by is None else names_in("by", by, list(labels), "one of the table's labels")
+    if not (isinstance(method, str) or (isinstance(method, Mapping) and method)):
+        raise InputTypeError(
+            '`method` must be a name such as "pairwise", or a dict of names and coefficients.'
+        )
     if ref is not None and method != "trt.vs.ctrl":
         raise InputError('`ref` is the control of method="trt.vs.ctrl", and no other method has one.')
     compared, (firsts, codes) = labels.drop(columns=by), distinct_rows(labels[by])
@@ -136,12 +140,8 @@ class _Levels:
     labels: pd.DataFrame
 
     def contrasts(self, method: Any, ref: Any, joint: str) -> list[Contrast]:
-        if isinstance(method, Mapping) and method:
+        if isinstance(method, Mapping):
             return [(str(name), self._coefficients(name, given)) for name, given in method.items()]
-        if not isinstance(method, str):
-            raise InputTypeError(
-                '`method` must be a name such as "pairwise", or a dict of names and coefficients.'
-            )
         count, rows = len(self.names), range(len(self.names))
         if check_choice("method", method, _METHODS) == "poly":
             return [

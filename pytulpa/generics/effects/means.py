@@ -165,6 +165,6 @@ def _ratio(model: RegressionModel, scale: str) -> str | None:
             if response.is_call("log", "log2", "log10") and not _shifted(response.args[0])[1]
             else None
         )
-    if family.name.startswith("lognormal"):
+    if family.on_logs:
         return "ratio"
     return {"log": "ratio", "logit": "odds ratio"}.get(family.link)

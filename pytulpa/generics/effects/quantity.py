@@ -66,7 +66,7 @@ class Quantity:
         assert self.model.design.response is not None
         label, family = self.model.design.response.label, self.model.family
         if self.type == "link":
-            same = family.link == "identity" and not family.name.startswith("lognormal")
+            same = family.link == "identity" and not family.on_logs
             return label if same else f"linear predictor of {label}"
         others = {
             "zprob": "probability of an extra zero",

@@ -35,8 +35,8 @@ def emtrends(
     Parameters
     ----------
     var : str
-        A column of numbers, or of dates, whose slope is for one day. It is at its mean unless `at` gives it
-        values, and may be among the `specs`.
+        A column of numbers, or of dates, whose slope is for one day. It has the grid's values, usually its
+        mean, unless `at` gives others. It may be among the `specs`.
     type : str
         As in `emmeans`. Any but "link" averages each grid row's slope on that scale, as R's
         ``regrid = "response"`` does.
@@ -57,7 +57,7 @@ def emtrends(
     """
     averager = Averager.of(fit, "emtrends", (type, times, p), "NA", ndraws, True)
     tails, grid = tail_probabilities("level", level), ReferenceGrid.of(averager, specs, by, at, weights)
-    variable, quantity = _variable(averager, var, grid.averager.fields), averager.quantity
+    variable, quantity = _variable(averager, var, grid), averager.quantity
     if (response := transformation(averager.model, type)) is not None:
         raise InputError(
             f'emtrends() does not undo {response.text}. For slopes of that, leave out type="response". For '
@@ -75,7 +75,7 @@ def emtrends(
     return Effects.of(quantity.labelled(grid.cells.labels), source, reasons)
 
 
-def _variable(averager: Averager, var: Any, with_fields: bool) -> Variable:
+def _variable(averager: Averager, var: Any, grid: ReferenceGrid) -> Variable:
     model = averager.model
     if len(names := names_in("var", var, averager.needed, FIXED)) != 1:
         raise InputError(
@@ -87,10 +87,12 @@ def _variable(averager: Averager, var: Any, with_fields: bool) -> Variable:
             f"`var`: {variable.name!r} has levels, so it has no slope. Compare them with pairs(emmeans(...))."
         )
     if variable.name in field_indexes(model) and (
-        with_fields or variable.name not in predictor_columns(model, False)
+        grid.averager.fields or variable.name not in predictor_columns(model, False)
     ):
         raise InputError(
             f"There is no slope in {variable.name!r}, on which a field is indexed. Use avg_comparisons(), or "
             "emmeans() with its values in `at`."
         )
+    if variable.name not in grid.cells.table:
+        raise InputError(f"The grid is not truncated by {variable.name!r}. Give it values in `at`.")
     return variable

@@ -37,17 +37,14 @@ def chosen(labels: Sequence[str], term: Any) -> int:
 
 
 def hyper_draws(fit: FitData, term: FieldTerm) -> Floats:
-    model = regression_of(fit, "hyper_draws")
-    return fit.inference.sample[:, model.field_hyper_columns][
-        :, model.fields.hyper_spans[model.fields.terms.index(term)]
-    ]
+    return regression_of(fit, "hyper_draws").field_draws(fit.inference.sample, term)[0]
 
 
 def values_at(
     model: RegressionModel, draws: Floats, term: FieldTerm, placement: Placement, lines: dict[str, Floats]
 ) -> list[Floats]:
     """For each of its predictors, (draws, rows): the field, plus those `lines` that are coefficients."""
-    effects = draws[:, model.field_columns][:, model.fields.effect_spans[model.fields.terms.index(term)]]
+    effects = model.field_draws(draws, term)[1]
     fixed, parts = model.names[: model.n_fixed], []
     for prefix, own in zip(term.predictors.values(), np.hsplit(effects, len(term.predictors)), strict=True):
         total = sum(

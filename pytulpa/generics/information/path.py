@@ -29,7 +29,7 @@ from pytulpa.generics.information.estimate import (
 from pytulpa.generics.prediction.cases import Cases
 from pytulpa.generics.refits import SmcPosterior, portable, smc_control
 from pytulpa.generics.unseen import Unseen
-from pytulpa.imports import Deferred
+from pytulpa.imports import Deferred, scipy
 from pytulpa.model.regression import RegressionModel
 from pytulpa.results import Layout, Result
 from pytulpa.seeds import derived_seed
@@ -181,8 +181,7 @@ class _Scorer:
         def work(block: slice) -> Floats:
             eta, rows = cases.predictor.take(block).evaluate(coefficients), self.rows.take(block)
             density = unseen.log_density(np.arange(block.start, block.stop))
-            highest = np.maximum(density.max(axis=0), -1e300)
-            score = highest + np.log(np.exp(density - highest).mean(axis=0))
+            score = scipy.special.logsumexp(density, axis=0) - math.log(len(draws))
             mean = family.mean(eta, aux, rows.size).mean(axis=0)
             if not self.classifies:
                 # A censored row's error is the distance to its interval.

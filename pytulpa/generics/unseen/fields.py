@@ -109,9 +109,7 @@ class _Moves:
 
     def quadratic(self, model: RegressionModel, draws: Floats, term: FieldTerm) -> tuple[Floats, Floats]:
         """Minus the log prior's slope along each move, (predictors, draws, moves), and its curvature."""
-        fields, number = model.fields, model.fields.terms.index(term)
-        values = draws[:, model.field_hyper_columns][:, fields.hyper_spans[number]]
-        effects = draws[:, model.field_columns][:, fields.effect_spans[number]]
+        values, effects = model.field_draws(draws, term)
         prior = LatentPrior([dataclasses.replace(term, predictors={0: ""})])
         somewhere = term.field.precision(values[:1])[0]
         bends = prior.times(somewhere.repeat(self.unseen.shape[1], axis=1), self.unseen)

@@ -15,6 +15,7 @@ from pytulpa.model.fields.base import MOST_CONSTRAINED, Field
 from pytulpa.model.fields.combined import Centred, Scaled
 from pytulpa.model.fields.staggered import by_group
 from pytulpa.priors import Prior, as_prior, prior_pc
+from pytulpa.priors.positive import folded_name
 
 _MOST_SUMS = 1000  # over a field's groups. Each is a fixed effect too, and those are dense
 
@@ -117,6 +118,6 @@ def sd_prior(prior_sigma: Any, U: Any = None, alpha: Any = None) -> Prior | None
     if prior.support[0] < 0 or not prior.proper:
         raise InputError(
             f"`prior_sigma` is a prior on an SD, so it must be proper, with no mass below zero; got {prior}. "
-            "Use prior_pc() or prior_half_normal()."
+            f"Use prior_pc() or {folded_name(prior)}()."
         )
     return prior

@@ -20,7 +20,7 @@ from pytulpa.priors.positive import folded_name
 
 MOST_COLUMNS = 20  # that vary by one grouping factor
 
-_KEYS = ("sigma_re_scale", "eta")
+SETTINGS = ("sigma_re_scale", "eta")
 _ADVICE = {
     "prior_sigma": " Pass re_prior=prior_pc(U, alpha).",
     "prior_sigma_scale": " Use 'sigma_re_scale'.",
@@ -118,7 +118,7 @@ def _read_prior(re_prior: Any, groups: Sequence[GroupTerm]) -> tuple[Prior | Non
         if isinstance(value, Prior) or hasattr(value, "dist"):
             label = re.sub(r"^sigma_re\[(.*)]$", r"\1", str(key))
             by_label[label] = _sd_prior(f"re_prior[{key!r}]", value)
-        elif key in _KEYS:
+        elif key in SETTINGS:
             settings[key] = value
         elif any(group.label in str(key).split(".") for group in groups):
             raise InputTypeError(
@@ -138,7 +138,7 @@ def _read_prior(re_prior: Any, groups: Sequence[GroupTerm]) -> tuple[Prior | Non
 
 
 def _unknown(key: str, labels: Sequence[str]) -> InputError:
-    known = [*labels, *_KEYS]
+    known = [*labels, *SETTINGS]
     fix = _ADVICE.get(key) or suggestion(key, known)
     message = (
         f"`re_prior` has no key {key!r}.{fix} It takes a prior by each SD's label, and its keys include "

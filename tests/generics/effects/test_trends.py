@@ -82,3 +82,22 @@ def test_a_trend_beside_a_field_leaves_it_out():
 def test_refusals(arguments, message):
     with pytest.raises(pt.InputError, match=message):
         fitted("log(y) ~ a * log(x)").emtrends("a", **arguments)
+
+
+def test_a_slope_at_the_mean_of_a_centred_column_keeps_its_digits():
+    fit = fitted("y ~ x", table().assign(x=np.linspace(-1, 1, 60) + 1e-15).eval("y = y + 1e5"))
+    for slopes in (fit.emtrends(var="x"), fit.avg_slopes(newdata={"x": [1e-17]})):
+        assert_allclose(draws(slopes)[:, 0], fit.draws["x"], atol=1e-5)
+
+
+def test_a_truncation_bound_needs_values_for_its_slope():
+    fit = fitted("y | trunc(lb = least) ~ x", table().eval("least = y / 3"), family="weibull")
+    with pytest.raises(pt.InputError, match="not truncated by 'least'"):
+        fit.emtrends(var="least", type="response")
+    assert fit.emtrends(var="least", at={"least": 1}, type="response")["conf.low"].item() > 0
+
+
+@pytest.mark.parametrize("method", [np.array([1, -1, 0]), pd.Series([1, -1, 0])])
+def test_a_contrasts_coefficients_need_a_name(method):
+    with pytest.raises(TypeError, match="a dict of names and coefficients"):
+        fitted("y ~ a * x").emtrends("a", "x").contrast(method)

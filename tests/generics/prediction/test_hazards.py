@@ -76,6 +76,17 @@ def test_a_weibulls_hazard_ratio_is_the_same_at_every_time():
     assert_allclose(ratios.posterior_draws("PxD"), [np.exp(fit.draws["phi"] * fit.draws["sex"])] * 2)
 
 
+@pytest.mark.parametrize(
+    ("left", "zeros"),
+    [("amount", None), ("Surv(amount / 2, amount, z < 1)", None), ("I(amount * (z < 1))", "~ 1")],
+)
+def test_a_hazard_keeps_its_digits_where_no_one_survives(left, zeros):
+    fit, time = fitted(left, "weibull", ziformula=zeros), 1e20
+    found = fit.avg_predictions(newdata={"x": [0]}, type="hazard", times=time).posterior_draws("DxP")[:, 0]
+    shape, scale = fit.draws["phi"], np.exp(fit.draws["(Intercept)"])
+    assert_allclose(found, shape / time * (time / scale) ** shape, rtol=1e-10)
+
+
 def test_refusals():
     with pytest.raises(pt.InputError, match="`times` above 0 and below inf; got 0"):
         fitted("amount", "weibull").predict(type="hazard", times=[0, 1])
