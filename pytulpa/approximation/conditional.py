@@ -57,6 +57,11 @@ class Normals:
     pivots: Floats  # of the factor
     by_rows: Bools  # whether each row had its own site. Heights compare only between fits of one kind
 
+    def diagonal(self, joint: Joint) -> Floats:
+        """Of the `information`."""
+        whole = self.information.shape[1] > joint.n_latent
+        return self.information[:, joint.algebra.pattern.diagonal] if whole else self.information
+
     def take(self, which: Any) -> "Normals":
         return Normals(*(values[which] for values in vars(self).values()))
 
@@ -105,10 +110,7 @@ def _is_all_but_normal(joint: Joint, near: Normals) -> bool:
     terms, rows = joint.latent.terms, joint.likelihood.predictor.n_rows
     if not (terms and all(term.is_field for term in terms) and rows > _PLENTY * joint.n_latent):
         return False
-    information = near.information[0]
-    if len(information) > joint.n_latent:
-        information = information[joint.algebra.pattern.diagonal]
-    return bool(np.median(information[joint.effects]) * joint.scales.min() ** 2 > _PLENTY)
+    return bool(np.median(near.diagonal(joint)[0, joint.effects]) * joint.scales.min() ** 2 > _PLENTY)
 
 
 def laplace_fits(

@@ -136,10 +136,7 @@ class SharedFactor(Surrogate):
         )
         self._diagonal = entries[pattern.diagonal]
         self._factor = joint.algebra.factorise(entries)
-        whole = (node.information[0] for node in self.nodes)
-        diagonals = np.array(
-            [each[pattern.diagonal] if len(each) > pattern.size else each for each in whole]
-        ).T
+        diagonals = np.concatenate([node.diagonal(joint) for node in self.nodes]).T
         self._fixed_diagonal = np.zeros_like(self._diagonal)
         self._fixed_diagonal[: joint.size, 0] = self._fixed_precision[..., 0].diagonal()
         self._logs = self._log_tightness(diagonals)

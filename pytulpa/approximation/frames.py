@@ -21,8 +21,11 @@ from pytulpa.samplers.approximation import Approximation
 from pytulpa.samplers.frame import AffineFrame, Frame
 from pytulpa.samplers.target import Target
 
-_MOST_ADAPTED = (
-    100  # dimensions. A covariance takes ten particles for each, so beyond this none can be learnt
+_MOST_ADAPTED = 100  # dimensions. A covariance takes ten particles for each, so none is learnt beyond this
+NO_MODE = (
+    "The search found no mode. Either the family's link rules out every start, or the coefficients fit some "
+    "rows exactly as the dispersion vanishes. Check the link, use fewer coefficients, or give `phi_prior` "
+    "no mass near zero noise."
 )
 
 
@@ -83,10 +86,7 @@ class Frames:
 
     def _nested_frame(self, modes: list[HyperMode], temperature: float) -> NestedFrame:
         if not modes:
-            raise SamplerError(
-                "No start for the search gave the data a positive density. Check the family's link, and give "
-                "tighter priors to parameters that the data barely identify."
-            )
+            raise SamplerError(NO_MODE)
         return (
             NestedFrame(self._joint, modes, temperature)
             .with_stated_chart(self.scan(temperature))

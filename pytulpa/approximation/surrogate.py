@@ -28,6 +28,7 @@ _NARROW_SD, _MOST_FEW = 0.12, 3
 _DEEPEST = 25.0  # nats below the mode. A spline through a deeper node would ring
 _PLAUSIBLE = 7.0  # nats below the mode
 _LEVELLING = 8.0  # nats a unit of a log SD. A steeper fall will go too deep to matter before it levels off
+_FUNNEL = 8.0  # times a value's precision at the node before
 _LEAST_FALL = 0.3  # nats an SD, beyond the last node
 
 
@@ -107,6 +108,9 @@ class Surrogate(ABC):
                         fall = (height - fits.heights[number]) / (radius - reached)
                     if cliffs[number] or not fits.heights[number] > top - _DEEPEST:
                         break
+                    if self._in_a_funnel(fits.take([number]), nodes[-1] if reached else centre):
+                        fall = min(fall, reached + 1)
+                        break
                     reached, height, fall = radius, float(fits.heights[number]), fall * (1 + (reached == 0))
                     knots.append((sign * radius, len(nodes)))
                     nodes.append(fits.take([number]))
@@ -118,6 +122,20 @@ class Surrogate(ABC):
                 falls[0] = min(falls[0], unit)
             self._lines.append(_Axis(Knots(points, steep), numbers, (falls[0], falls[1])))
         return nodes
+
+    def _in_a_funnel(self, node: Normals, before: Normals) -> bool:
+        """Whether some values are pinned far more tightly than at the node `before`.
+
+        That happens as a dispersion shrinks onto a few rows. To interpolate it would make the map too narrow
+        between other nodes, and leave a hole that no weight shows.
+        """
+        if self.joint.likelihood.family.log_concave:
+            return False
+        own, last = (np.abs(each.diagonal(self.joint)[0]) for each in (node, before))
+        ratios = own / (last + before.pivots[0, self.joint.algebra.pattern.place] ** 2)
+        # A dispersion tightens every row alike, by at most its square.
+        shift = np.abs(node.theta - before.theta)[0, self.joint.own.start] if self.joint.has_dispersion else 0
+        return bool(ratios.max() > _FUNNEL * np.exp(2 * shift))
 
     @property
     def is_steep(self) -> bool:

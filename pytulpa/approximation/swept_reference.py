@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pytulpa.approximation.exact_fit import refuse_exact_events
-from pytulpa.approximation.frames import Frames
+from pytulpa.approximation.frames import NO_MODE, Frames
 from pytulpa.approximation.joint import Joint
 from pytulpa.approximation.modes import search_modes
 from pytulpa.arrays import Floats, Ints, qr_root
@@ -139,9 +139,7 @@ def _normal_fit(
         root = shape.root[:, : like.n_latent]
         theta, across = shape.mean, root.T @ (root @ rows.T)
     else:
-        raise SamplerError(
-            "No start for the search gave the data a positive density. Check the family's link."
-        )
+        raise SamplerError(NO_MODE)
     precision = np.linalg.inv(rows @ across)
     return theta, np.pad(precision @ across.T, ((0, 0), (0, like.dim - like.n_latent))), precision
 

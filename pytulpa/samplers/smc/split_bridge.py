@@ -19,6 +19,7 @@ from pytulpa.samplers.smc.record import Record
 from pytulpa.samplers.smc.split_draws import MOST_HELD, Draws
 from pytulpa.samplers.smc.split_effort import SplitEffort
 from pytulpa.samplers.smc.split_importance import USABLE, noise_lacks_mass, record_by_importance
+from pytulpa.samplers.smc.split_plateaus import has_plateau
 from pytulpa.samplers.smc.split_population import SplitDensity
 from pytulpa.samplers.smc.split_trajectories import record_by_trajectories
 from pytulpa.samplers.split_frame import SplitFrame
@@ -72,6 +73,8 @@ def _record(effort: SplitEffort, plain: SplitDensity) -> Record:
     """Try the frames' own reference, then refitted ones, and then moves."""
     frame, exact = plain.frames[0], _tabulated(plain)
     wider = plain.with_noise(frame.n_noise - frame.n_global) if frame.n_global <= MOST_HELD else plain
+    if has_plateau(effort.rng, plain):
+        return record_by_trajectories(effort, effort.draw(plain), plain, lacking=True)
     if exact and any(each.needs_exact for each in plain.frames):
         return _after_refitting(effort, plain, exact, [])
     # Even weights cannot vouch for tails or arms that no draw reached, so those are sought first.

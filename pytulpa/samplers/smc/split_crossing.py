@@ -13,6 +13,7 @@ from pytulpa.samplers.smc.record import Estimate
 from pytulpa.samplers.smc.split_draws import MOST_HELD, Draws
 from pytulpa.samplers.smc.split_effort import SplitEffort
 from pytulpa.samplers.smc.split_moves import SplitMover
+from pytulpa.samplers.smc.split_plateaus import jump_by_prior
 from pytulpa.samplers.weights import largest_fraction, normalise, systematic
 
 _TAIL = 0.05
@@ -146,10 +147,12 @@ class Crossing:
         for _ in range(2):
             for _ in range(moves // 2):
                 self.move()
+                if self.density.target.may_hide_mass and not self.density.exact:
+                    jump_by_prior(self._rng, self.density, self.points)
             depths.append(self.points.log_remainder - np.median(self.points.log_remainder))
         before, after = (each > _LONG_TAIL for each in depths)
-        stayed = (before & after).sum() / (before.sum() + 1)
-        return float(after.mean() * stayed**2 / (1 - min(stayed**2, _STUCK)))
+        memory = max((before & after).sum() / (before.sum() + 1) - after.mean(), 0) / (1 - after.mean())
+        return float(after.mean() * memory**2 / (1 - min(memory**2, _STUCK)))
 
     def sharpened(self) -> Floats:
         """The control variate of the log-likelihood."""

@@ -20,6 +20,7 @@ _OVERSAMPLING_SECONDS = 1.0
 _OVERTIME = 250  # moves at the posterior, which cost less than starting again
 _PATIENT_SECONDS, _PATIENT_MOVES, _MOVES_A_STRETCH = 0.6, 60, 6
 _FILLING_SECONDS, _FILLING_MOVES = 2.0, (2, 40)
+_SPELLS, _LITTLE_MISSING, _MOST_MISSING = 5, 0.04, 0.08
 _DRAWS_A_MOVE = 8
 _MOST_CLUMPING = 0.06
 _APART = 5.0  # variance of the log weights, beyond which no direct bridge is precise
@@ -52,10 +53,7 @@ def record_by_trajectories(
     # Particles that have found the reference too narrow may go on finding more, too slowly to show at once.
     patience = int(min(_PATIENT_SECONDS / (1000 * _DRAWS_A_MOVE * start.density.cost), _PATIENT_MOVES))
     crossing.settle(min(max(patience, 2), _MOVES_A_STRETCH))
-    filling, missing = 0, 0.0
-    if lacking or crossing.has_long_tail():
-        affordable = _FILLING_SECONDS / (1000 * _DRAWS_A_MOVE * start.density.cost)
-        missing = crossing.fill_tail(filling := int(np.clip(affordable, *_FILLING_MOVES)))
+    filling, missing = _fill(effort, crossing) if lacking or crossing.has_long_tail() else (0, 0.0)
     density, overtime = crossing.density, effort.control.smc_max_moves or max(effort.most_moves, _OVERTIME)
     closest = density if density.stretch else closest
     states, more = list[_State](), 1
@@ -95,6 +93,20 @@ def record_by_trajectories(
         )
     effort.report(crossing.stage(1.0))
     return table.record(effort.rng, effort.temperature, evidence, effort.request.n_draws)
+
+
+def _fill(effort: SplitEffort, crossing: Crossing) -> tuple[int, float]:
+    """Give the moves in the first spell of filling, and the share of the mass that may lack after the last."""
+    density = crossing.density
+    first = int(np.clip(_FILLING_SECONDS / (1000 * _DRAWS_A_MOVE * density.cost), *_FILLING_MOVES))
+    done = 0
+    for moves in first * 2 ** np.arange(_SPELLS):
+        missing, done = crossing.fill_tail(moves), done + moves
+        if missing < _LITTLE_MISSING or done > 2 * effort.most_moves:
+            break
+    if missing > _MOST_MISSING:
+        raise Unvouched(f"a long tail may still lack {missing:.0%} of the mass")
+    return first, missing
 
 
 def _state(effort: SplitEffort, crossing: Crossing, closest: SplitDensity) -> _State:

@@ -71,7 +71,10 @@ def _log_tail(family, y, eta, spread, above):
             chances[far] = special.gammaincc(spread[far], x[far])
         return np.log(chances)
     if family == "poisson":
-        return np.log((special.gammainc if above else special.gammaincc)(y + 1, mu))
+        logs = np.log((special.gammainc if above else special.gammaincc)(y + 1, mu))
+        if not above:  # where that underflows, the terms fall almost geometrically from y down
+            logs = np.where(logs > -690, logs, y * eta - mu - special.gammaln(y + 1) - np.log1p(-y / mu))
+        return logs
     pair = (y + 1, spread, mu / (mu + spread)) if above else (spread, y + 1, spread / (mu + spread))
     return np.log(special.betainc(*pair))
 

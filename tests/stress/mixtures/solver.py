@@ -19,6 +19,7 @@ HEAVIEST = 0.03  # the largest share of the weight that one point may hold
 _DF, _BATCH, _DEFENCE = 5, 128, 0.06
 # The share of the likelihood's curvature that each of 16 antithetic pairs heeds.
 _HEEDS = np.repeat([1, 0.6, 0.25, 0.05, 0], [8, 4, 2, 1, 1])
+_WIDENED, _LITTLE = 3, 0.04  # how many axes heed only this share of that
 _LIGHT_TAILS = 6  # the kurtosis up to which a mean and an SD are compared
 
 
@@ -164,6 +165,29 @@ def _normal_fit(model, h, offset, design, start):
     return z, np.maximum(sizes, 0), axes
 
 
+def _steps(rng, sizes, heeds, normal):
+    """Along the axes of curvature `sizes`, and the log density of them and then of their mirror images.
+
+    Every other draw also widens a few axes alone, since one row's cliff leaves a long tail along one.
+    """
+    count = sizes.shape[1]
+    chances = np.resize([0, 0 if normal else min(_WIDENED / max(count, 1), 0.3)], len(heeds))
+    widened = rng.random((len(sizes), len(heeds), count)) < chances[:, None]
+    precisions = 1 + np.where(widened, _LITTLE, 1) * heeds[:, None] * sizes[:, None]
+    steps = rng.standard_normal(widened.shape) / np.sqrt(precisions)
+    kinds, counts = np.unique(np.column_stack([heeds, chances]), axis=0, return_counts=True)
+
+    def log_density(heed, chance):
+        usual, wide = (
+            np.sqrt(each) * np.exp(-each * steps**2 / 2)
+            for each in (1 + share * heed * sizes[:, None] for share in (1, _LITTLE))
+        )
+        return np.log((1 - chance) * usual + chance * wide).sum(axis=2)
+
+    each = np.stack([log_density(*kind) for kind in kinds], axis=2)
+    return steps, np.tile(np.logaddexp.reduce(each + np.log(counts / len(heeds)), axis=2), 2)
+
+
 def _weigh(model, rng, u, start):
     """Draws given each u: their log weights, (points, draws), their quantities and their mean predictors."""
     h, log_prior = model.at(u)
@@ -173,14 +197,7 @@ def _weigh(model, rng, u, start):
     usable &= np.abs(design).max(axis=(1, 2, 3), initial=0) < 1e12 * model.unit
     design[~usable] = 0
     centre, sizes, axes = _normal_fit(model, h, offset, design, start)
-    heeds = np.ones(2) if model.normal else _HEEDS
-    steps = rng.standard_normal((len(u), len(heeds), sizes.shape[1])) / np.sqrt(
-        1 + heeds[:, None] * sizes[:, None]
-    )
-    kinds, counts = np.unique(heeds, return_counts=True)
-    precisions = 1 + kinds[:, None] * sizes[:, None]
-    each = (np.log(precisions).sum(axis=2)[:, None] - steps**2 @ precisions.mT) / 2
-    log_proposal = np.tile(np.logaddexp.reduce(each + np.log(counts / len(heeds)), axis=2), 2)
+    steps, log_proposal = _steps(rng, sizes, np.ones(2) if model.normal else _HEEDS, model.normal)
     z = centre[:, None] + np.concatenate([steps, -steps], axis=1) @ axes.mT
     eta = offset[:, None] + (z @ _flat(design).mT).reshape(*z.shape[:2], *offset.shape[1:])
     logs = log_prior[:, None] + _heights(model, eta, h).sum(axis=2) - np.vecdot(z, z) / 2 - log_proposal
