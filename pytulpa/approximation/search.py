@@ -27,6 +27,7 @@ _SEARCH_SECONDS = 0.3  # for one update of all the starts, beyond which the SDs 
 _ROUGH = 0.5  # nats: how near the mode the latent values need be, to update the hyperparameters
 _FALL = 5.0  # nats, beyond which an update is taken back
 _LEAST_CURVATURE = 0.25  # a log SD's prior is almost straight in its tails
+_ABSURD = 100.0  # times the joint density's curvature
 _LONGEST_STEP, _STEPS = 1.5, (np.ones(1), np.full(1, 0.4), np.full(1, 0.1))
 _NEAR_ENOUGH, _MOST_STEPS = 0.2, 30  # nats. A frame need not be centred on the mode
 _COMPASS_STEPS, _COMPASS_SECONDS = np.array([0.05, 0.2, 0.7, 2.0, 5.0]), 1e-3  # the second is for one fit
@@ -282,7 +283,10 @@ def _finish(joint: Joint, start: Normals, temperature: float, most_steps: int = 
             else np.empty((0, 0))
         )
         hessian = (around - here.gradient) / nudges[:, None]
-        hessian = np.where(np.isfinite(hessian), hessian, -np.diag(nudges**-2))
+        # Integrating the latent values out flattens the density, so far more curvature is a failed fit's.
+        hessian = np.where(
+            np.abs(hessian) * np.outer(nudges, nudges) < _ABSURD, hessian, -np.diag(nudges**-2)
+        )
         values, vectors = np.linalg.eigh(hessian + hessian.T)
         precision = vectors * np.maximum(np.abs(values) / 2, _LEAST_CURVATURE) @ vectors.T
         step = np.linalg.solve(precision, np.nan_to_num(here.gradient[0]))

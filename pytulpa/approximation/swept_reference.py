@@ -24,6 +24,7 @@ from pytulpa.samplers.swept import Quadratic, Rest, SweptReference
 
 _MOST_REFITS = 4
 _WIDE, _ALLOWED = 30.0, 3.0  # scores
+_UNDONE = 0.1  # the share of a change's sum of squares that is left
 _FLAT = 1e-10  # a share of the posterior's curvature that is rounding
 
 FramesOf = Callable[[Joint], Frames]
@@ -199,7 +200,23 @@ def _rest(
 
     frame = frames_of(given).at(temperature) if given.dim else None
     damping, noise = _damping(joint, centre, directions, temperature), functools.partial(noise_at, joint)
-    return Rest(frame, given.dim, prior.scores(fixed, which), lift, damping, flat.log_prior, gradient, noise)
+    scores, confounded = prior.scores(fixed, which), _is_confounded(joint, centre, directions)
+    return Rest(frame, given.dim, scores, lift, damping, flat.log_prior, gradient, noise, confounded)
+
+
+def _is_confounded(joint: Joint, centre: Floats, directions: Floats) -> bool:
+    """Whether the terms' effects undo most of some score's change in the predictors."""
+    if not joint.latent.terms:
+        return False
+    alone = directions.copy()
+    alone[:, joint.effects] = 0
+    eta = joint.eta(centre[None])
+    information = joint.likelihood.derivatives(eta, joint.aux(centre[None]))[1][:, :, 0]
+    left, whole = (
+        np.abs(np.einsum("jkr,jsr,ksr->s", information, moves, moves))
+        for moves in (joint.eta(centre + each) - eta for each in (directions, alone))
+    )
+    return bool((left < _UNDONE * whole).any())
 
 
 def _damping(

@@ -70,6 +70,7 @@ class Rest:
     log_prior: Callable[[Floats], Floats]  # at theta, with the Jacobian, and without the scores' own
     gradient: Callable[[Floats, Floats], Floats]  # in the scores, with the likelihood, at theta and a damping
     noise: Callable[[Floats], Floats]  # at theta
+    confounded: bool  # a score and a term can take each other's place, which the one frame does not follow
 
 
 @dataclass(frozen=True, eq=False)

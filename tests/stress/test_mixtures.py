@@ -22,8 +22,11 @@ def far(fit, truth):
 # In 5273 tempering passes abruptly from no effects to strong ones.
 # In 5519 a series can take the place of a dispersion. 5847 has three fields on separated rows.
 # 5313 has a bounded prior on a t's slope, and 6272 a Laplace prior far from a heteroscedastic model's data.
-# In 5435 the effects on a dispersion have long tails.
-@pytest.mark.parametrize("seed", [*range(3, 12), 61, 156, 162, 179, 5273, 5313, 5435, 5519, 5847, 6272])
+# In 5435 the effects on a dispersion have long tails, and in 7665 they can pin it to one row.
+# Much of 7202's mass lies where its truncated response is far beyond the bound.
+@pytest.mark.parametrize(
+    "seed", [*range(3, 12), 61, 156, 162, 179, 5273, 5313, 5435, 5519, 5847, 6272, 7202, 7665]
+)
 def test_a_random_mixture_agrees_with_its_truth(seed):
     problem = problems.random_problem(seed)
     truth = solver.solve(problem.model, seed)

@@ -93,8 +93,7 @@ class SplitMover:
             for sign, each in ((1, new), (-1, old)):
                 height = density.log_posterior(mode, each.theta, each.log_lik)
                 gain += sign * (height + (share - 1) * each.log_remainder)
-            faithful = np.isclose(new.theta, theta, 1e-6, 1e-6).all(axis=1)
-            taken = accept(rng, gain) & faithful & (new.log_remainder > -np.inf)
+            taken = accept(rng, gain) & (new.log_remainder > -np.inf)
             points.put(which[taken], new.take(taken))
             travel[which] = taken * steps**2
 

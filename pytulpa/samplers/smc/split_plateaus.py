@@ -19,22 +19,18 @@ def _from_the_prior(rng: np.random.Generator, density: SplitDensity, least: Floa
     """Of one draw for each of `least`, those whose tempered log-likelihood is above it, and their places."""
     theta = density.target.sample_prior(rng, len(least))
     places = np.flatnonzero(density.temperature * density.target.log_lik(theta) > least)
-    theta, count = theta[places], len(places)
-    points = Points(
-        np.zeros(count, int),
-        *np.split(np.empty_like(theta), [density.n_held], axis=1),
-        theta,
-        *np.empty((2, count)),
-    )
-    if count:
+    theta = theta[places]
+    held, noise = np.hsplit(np.empty_like(theta), [density.n_held])
+    points = Points(np.zeros(len(theta), int), held, noise, theta.copy(), *np.empty((2, len(theta))))
+    if len(theta):
         affinities = np.array([frame.log_affinity(theta) for frame in density.frames])
         points.mode[:] = (affinities + rng.gumbel(size=affinities.shape)).argmax(axis=0)
-    before = theta.copy()
-    density.in_blocks(
-        rng, points.mode, lambda _, own: points.put(own, density.locate(points.mode[own[0]], theta[own]))
-    )
-    faithful = np.isclose(points.theta, before, 1e-6, 1e-6).all(axis=1) & (points.log_remainder > -np.inf)
-    return places[faithful], points.take(faithful)
+
+    def work(_: np.random.Generator, which: Ints) -> None:
+        points.put(which, density.locate(points.mode[which[0]], theta[which]))
+
+    density.in_blocks(rng, points.mode, work)
+    return places[possible := points.log_remainder > -np.inf], points.take(possible)
 
 
 def has_plateau(rng: np.random.Generator, density: SplitDensity) -> bool:

@@ -197,12 +197,16 @@ class SplitDensity:
         return Given(self, mode, held, values, log_held)
 
     def locate(self, mode: int, theta: Floats) -> Points:
-        """The points that a mode's normal map, never its exact one, takes to `theta`."""
+        """The points that a mode's normal map, never its exact one, takes to `theta`. Any that rounding
+        keeps it from reaching are impossible.
+        """
         z = self.frames[mode].inverse(theta)
         noise = z[:, : self.n_noise]
         if stretch := self.stretch:
             noise[:, -len(stretch.mean) :] = stretch.whiten(noise[:, -len(stretch.mean) :])
-        return self.given(mode, z[:, self.n_noise :]).evaluate(noise.T.copy())
+        points = self.given(mode, z[:, self.n_noise :]).evaluate(noise.T.copy())
+        points.log_remainder[~np.isclose(points.theta, theta, 1e-6, 1e-6).all(axis=1)] = -np.inf
+        return points
 
     def log_posterior(self, mode: int, theta: Floats, log_lik: Floats) -> Floats:
         """A mode's share of the density of theta."""

@@ -96,7 +96,7 @@ def record_by_trajectories(
 
 
 def _fill(effort: SplitEffort, crossing: Crossing) -> tuple[int, float]:
-    """Give the moves in the first spell of filling, and the share of the mass that may lack after the last."""
+    """Give the moves in the first spell, and the share of the mass that may be lacking after the last."""
     density = crossing.density
     first = int(np.clip(_FILLING_SECONDS / (1000 * _DRAWS_A_MOVE * density.cost), *_FILLING_MOVES))
     done = 0

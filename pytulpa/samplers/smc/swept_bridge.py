@@ -26,6 +26,7 @@ from pytulpa.samplers.smc.pool import Pool
 from pytulpa.samplers.smc.population import Stage, Unvouched
 from pytulpa.samplers.smc.record import Estimate, Record, Tabulation
 from pytulpa.samplers.smc.swept_population import OnTarget
+from pytulpa.samplers.split_frame import SplitFrame
 from pytulpa.samplers.swept import Quadratic, SweptReference, SweptTarget
 from pytulpa.samplers.weights import effective_share, largest_fraction, normalise, systematic
 from pytulpa.threads import BLOCK_SIZE, slices
@@ -37,6 +38,7 @@ _USABLE, _HEAVIEST = 0.7, 10  # the least effective share of an importance sampl
 _SHORTER = 0.4  # this power of `ess_threshold` gives the least error in the evidence for the sweeps spent
 _FEW_SCALES, _MOST_SCALES, _MOST_SOLVED, _FEWEST_EFFECTIVE = 16, 32, 200, 200
 _SELECTION = 1.4  # choosing the draws can add as much error again, where there are many skewed scores
+_PATIENT_MOVES, _PATIENT_SECONDS = 16, 0.4  # in a stage; and for one pass over the particles in each
 _AHEAD, _EMPHASIS = 2.0, 1.3
 _PILOT_SIZE, _MOST_STORED = 100, 3e7
 
@@ -113,6 +115,7 @@ class _Path:
         self._rng, self._size, self._control, self._most_moves = rng, size, control, most_moves
         self._report, self._careful = report, careful
         self.lineage, self._log_evidence, self.ess = Lineage(size), 0.0, float(size)
+        self.least_moves = control.smc_min_moves
 
     @property
     def evidence(self) -> Estimate:
@@ -157,7 +160,7 @@ class _Path:
 
         before, memory = marks(), 1.0
         rates: list[float] = []
-        while len(rates) < self._control.smc_min_moves or (
+        while len(rates) < self.least_moves or (
             memory > _FORGOTTEN and len(rates) < share * self._most_moves
         ):
             rates.append(cloud.move(power))
@@ -239,6 +242,10 @@ class _Run:
         if second.hides_mass():
             so_far, start = Estimate(0.0, 0.0), sweeper.from_prior(self.size, noise)
             second = OnTarget(self.rng, self.target, self.stop, reference, sweeper, start, trusted=False)
+            if rest.confounded and isinstance(rest.frame, SplitFrame):
+                # A mode in which the scores take a term's place is entered too seldom to show in the memory.
+                affordable = int(_PATIENT_SECONDS / (1000 * (seconds + rest.frame.cost)))
+                onward.least_moves = max(onward.least_moves, min(affordable, _PATIENT_MOVES, self.most_moves))
         elif record := self._by_importance(second, path.lineage.family[chosen % size], so_far):
             return record
         second.resample(np.arange(self.size))

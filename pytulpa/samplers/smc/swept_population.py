@@ -17,7 +17,7 @@ from pytulpa.samplers.swept import SweptReference, SweptTarget
 _LOOSE_SHARES = {True: 0.15, False: 0.5}  # of moves that heed the quadratic less, by whether it is trusted
 _LEAST_HEED = 0.02
 _FAITHFUL, _LEAPFROGS = 0.85, 5  # below this acceptance of the quadratic's proposals, trajectories are added
-_MOST_GROUPS, _MOST_WALKED = 16, 8
+_MOST_GROUPS, _MOST_WALKED, _REPEATS = 16, 8, 5
 _SCALINGS, _STRETCH_STEP = 3, 0.25  # the quickest to forget, on a logistic regression of 100 x 200
 _PROBES, _STRETCHES = 100, (1.5, 3.0, 8.0)
 _ALIVE, _HIDDEN = -8.0, 2.0  # nats: a fall that leaves mass, and an error in it that hides that mass
@@ -158,7 +158,7 @@ class OnTarget:
             wanted = 2 * self._groups if rate < 0.25 else self._groups // 2
             self._groups = min(max(wanted, 1), _MOST_GROUPS, sweeper.size)
         sweeper.rescale(self.state)
-        for block in self._blocks:
+        for block in self._blocks * (_REPEATS if self._rest.confounded and not self._trusted else 1):
             self._move_rest(block, power)
         return rate
 
