@@ -13,11 +13,9 @@ from pytulpa.samplers.smc.record import Estimate
 from pytulpa.samplers.smc.split_draws import MOST_HELD, Draws
 from pytulpa.samplers.smc.split_effort import SplitEffort
 from pytulpa.samplers.smc.split_moves import SplitMover
-from pytulpa.samplers.smc.split_plateaus import jump_by_prior
 from pytulpa.samplers.weights import largest_fraction, normalise, systematic
 
 _TAIL = 0.05
-_LONG_TAIL, _LONG_TAIL_IQRS = 4.0, 3.0  # nats; a normal's last percentile is 1.7 interquartile ranges out
 _SURE = 4.0  # standard errors
 _WIDER, _MOST_STRETCHES = 1.07, 30
 _MOST_STAGES, _FORGOTTEN, _STUCK = 500, 0.35, 0.9  # the last two are correlations across a stage's moves
@@ -132,27 +130,6 @@ class Crossing:
         sums = np.array([np.bincount(family, column) for column in (changes - mean).T])
         sure = np.abs(mean) > _SURE * np.linalg.norm(sums, axis=1) / len(family)
         return float((np.abs(mean) / (now.std(axis=0) + 1e-9))[sure].max(initial=0))
-
-    def has_long_tail(self) -> bool:
-        """Whether some particles have weights far beyond the others'. Only moves bring them there."""
-        lower, median, upper, top = np.quantile(self.points.log_remainder, [0.25, 0.5, 0.75, 0.99])
-        return bool(top - median > max(_LONG_TAIL, _LONG_TAIL_IQRS * (upper - lower)))
-
-    def fill_tail(self, moves: int) -> float:
-        """Make these moves, and give roughly the share of the mass that the tail may still lack.
-
-        It fills as slowly as particles leave it, which the second half of the moves shows.
-        """
-        depths = []
-        for _ in range(2):
-            for _ in range(moves // 2):
-                self.move()
-                if self.density.target.may_hide_mass and not self.density.exact:
-                    jump_by_prior(self._rng, self.density, self.points)
-            depths.append(self.points.log_remainder - np.median(self.points.log_remainder))
-        before, after = (each > _LONG_TAIL for each in depths)
-        memory = max((before & after).sum() / (before.sum() + 1) - after.mean(), 0) / (1 - after.mean())
-        return float(after.mean() * memory**2 / (1 - min(memory**2, _STUCK)))
 
     def sharpened(self) -> Floats:
         """The control variate of the log-likelihood."""

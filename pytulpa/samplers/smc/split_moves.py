@@ -84,10 +84,8 @@ class SplitMover:
         density, travel = self.density, np.zeros(len(points))
 
         def work(rng: np.random.Generator, which: Ints) -> None:
-            old, steps = (
-                points.take(which),
-                rng.standard_normal(len(which)) * 2 * 0.1 ** rng.random(len(which)),
-            )
+            old = points.take(which)
+            steps = rng.standard_normal(len(old)) * 2 * 0.1 ** rng.random(len(old))
             theta, gain = density.frames[mode := old.mode[0]].rescaled(rng, old.theta, steps)
             new = density.locate(mode, theta)
             for sign, each in ((1, new), (-1, old)):

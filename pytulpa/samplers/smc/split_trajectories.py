@@ -14,13 +14,12 @@ from pytulpa.samplers.smc.split_crossing import Crossing
 from pytulpa.samplers.smc.split_draws import Draws, log_weights_under
 from pytulpa.samplers.smc.split_effort import SplitEffort
 from pytulpa.samplers.smc.split_population import SplitDensity
+from pytulpa.samplers.smc.split_tails import fill_tail, first_spell, has_long_tail
 from pytulpa.samplers.weights import effective_share, normalise
 
 _OVERSAMPLING_SECONDS = 1.0
 _OVERTIME = 250  # moves at the posterior, which cost less than starting again
 _PATIENT_SECONDS, _PATIENT_MOVES, _MOVES_A_STRETCH = 0.6, 60, 6
-_FILLING_SECONDS, _FILLING_MOVES = 2.0, (2, 40)
-_SPELLS, _LITTLE_MISSING, _MOST_MISSING = 5, 0.04, 0.08
 _DRAWS_A_MOVE = 8
 _MOST_CLUMPING = 0.06
 _APART = 5.0  # variance of the log weights, beyond which no direct bridge is precise
@@ -53,9 +52,10 @@ def record_by_trajectories(
     # Particles that have found the reference too narrow may go on finding more, too slowly to show at once.
     patience = int(min(_PATIENT_SECONDS / (1000 * _DRAWS_A_MOVE * start.density.cost), _PATIENT_MOVES))
     crossing.settle(min(max(patience, 2), _MOVES_A_STRETCH))
-    filling, missing = _fill(effort, crossing) if lacking or crossing.has_long_tail() else (0, 0.0)
     density, overtime = crossing.density, effort.control.smc_max_moves or max(effort.most_moves, _OVERTIME)
     closest = density if density.stretch else closest
+    filling = first_spell(1000 * _DRAWS_A_MOVE * density.cost) if lacking or has_long_tail(crossing) else 0
+    missing = fill_tail(effort, crossing, filling, min(3 * effort.most_moves, overtime - len(crossing.rates)))
     states, more = list[_State](), 1
     while more > 0:
         for _ in range(more):
@@ -73,16 +73,16 @@ def record_by_trajectories(
         pool = Pool(np.ones(len(families)), np.concatenate(controls)[:, None], families=families)
         table = effort.tabulate(thetas, log_liks, pool)
         wanted = effort.wanted(len(states), table, 0.0, _DRAWS_A_MOVE * density.cost)
-        wanted = max(
-            wanted, min(max(filling // 3, max(patience, 2) * bool(lag or density.stretch)), effort.room)
-        )
+        wary = max(filling // 3, max(patience, 2) * bool(lag or density.stretch))
+        wanted = max(wanted, min(wary, effort.room))
         # One ancestor's offspring can crowd a tail and hardly move a mean.
         clumped = (crossing.clumping(np.concatenate(markers)) / _MOST_CLUMPING) ** 2
         wanted = max(wanted, len(states) * min(clumped, 2) * (patience > 2))
         more = min(math.ceil(wanted) - len(states), left)
     evidence = crossing.evidence
     if not effort.for_wbic:
-        direct = _bridged(effort, crossing, closest, np.concatenate(log_weights), rounds, lag, bool(filling))
+        settled = evidence.mcse < effort.evidence_wanted and not (density.stretch or lag or filling)
+        direct = _bridged(effort, crossing, closest, np.concatenate(log_weights), rounds, lag, settled)
         evidence = direct or _mean_of_paths(effort, crossing, rounds, lag)
         evidence = Estimate(evidence.value, math.hypot(evidence.mcse, missing))
     if (ratio := effort.excess(table, evidence.mcse)) > 1:
@@ -93,20 +93,6 @@ def record_by_trajectories(
         )
     effort.report(crossing.stage(1.0))
     return table.record(effort.rng, effort.temperature, evidence, effort.request.n_draws)
-
-
-def _fill(effort: SplitEffort, crossing: Crossing) -> tuple[int, float]:
-    """Give the moves in the first spell, and the share of the mass that may be lacking after the last."""
-    density = crossing.density
-    first = int(np.clip(_FILLING_SECONDS / (1000 * _DRAWS_A_MOVE * density.cost), *_FILLING_MOVES))
-    done = 0
-    for moves in first * 2 ** np.arange(_SPELLS):
-        missing, done = crossing.fill_tail(moves), done + moves
-        if missing < _LITTLE_MISSING or done > 2 * effort.most_moves:
-            break
-    if missing > _MOST_MISSING:
-        raise Unvouched(f"a long tail may still lack {missing:.0%} of the mass")
-    return first, missing
 
 
 def _state(effort: SplitEffort, crossing: Crossing, closest: SplitDensity) -> _State:
@@ -122,12 +108,9 @@ def _bridged(
     own: Floats,
     rounds: int,
     lag: float,
-    filled: bool,
+    settled: bool,
 ) -> Estimate | None:
     """Bridge sampling, if precise. Unlike a path, it counts mass that the particles reached only late."""
-    settled = crossing.evidence.mcse < effort.evidence_wanted and not (
-        crossing.density.stretch or lag or filled
-    )
     if settled and np.var(own) > _APART:
         return None
     count = _BRIDGE_ROUNDS if settled else max(rounds, _BRIDGE_ROUNDS)
