@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks.bench import ROOT
 from benchmarks.report import number, table
 from tests.stress import calibration, defaults, models, verdicts
-from tests.stress.mixtures import problems, solver
+from tests.stress.mixtures import annealing, problems, solver
 from tests.stress.mixtures import verdicts as mixed
 from tests.stress.posteriors import Truth, solve
 from tests.stress.verdicts import FAR, SLACK
@@ -105,7 +105,8 @@ def _judge(outcome, gaps, options):
 def against_sampling(seed, options):
     """A model without a truth is still fitted, since it may raise or be slow.
 
-    A sampled truth can itself miss a small mode, so a fit is wrong only if a closer look disagrees too.
+    A sampled truth can itself miss a small mode or a tail, so a fit is wrong only if a closer look
+    disagrees too, and then annealing.
     """
     problem, outcome = problems.random_problem(seed), Outcome(seed, problems.kind_of(seed))
 
@@ -118,10 +119,13 @@ def against_sampling(seed, options):
         outcome.failure = "prior widened"
     elif fit is not None:
         detail = _judge(outcome, mixed.gaps(fit, truth), options)
-        if outcome.failure:
-            truth = solver.solve(problem.model, seed, CLOSER * options.effort, mixed.hints(fit))
-            detail = _judge(outcome, mixed.gaps(fit, truth), options)
-            outcome.failure = outcome.failure if truth.settled else "no truth"
+        closer = partial(solver.solve, effort=CLOSER * options.effort, hints=mixed.hints(fit))
+        for again in (closer, annealing.anneal):
+            if outcome.failure == "wrong":
+                print(f"{seed}: disputed. {detail}", file=sys.stderr, flush=True)
+                truth = again(problem.model, seed)
+                detail = _judge(outcome, mixed.gaps(fit, truth), options)
+        outcome.failure = outcome.failure or ("" if truth.settled else "no truth")
     return _tell(outcome, f"{detail} The truth is good to {truth.error:.2g}.", problem, options)
 
 

@@ -16,7 +16,7 @@ from tests.stress.posteriors import LEVELS
 
 WANTED, VOUCHED = 0.02, 0.05  # standard errors of the log evidence
 HEAVIEST = 0.03  # the largest share of the weight that one point may hold
-_DF, _BATCH, _DEFENCE = 5, 128, 0.06
+_DF, BATCH, _DEFENCE = 5, 128, 0.06
 # The share of the likelihood's curvature that each of 16 antithetic pairs heeds.
 _HEEDS = np.repeat([1, 0.6, 0.25, 0.05, 0], [8, 4, 2, 1, 1])
 _WIDENED, _LITTLE = 3, 0.04  # how many axes heed only this share of that
@@ -188,6 +188,13 @@ def _steps(rng, sizes, heeds, normal):
     return steps, np.tile(np.logaddexp.reduce(each + np.log(counts / len(heeds)), axis=2), 2)
 
 
+def quantities(model, report, z, eta):
+    found = report(z)
+    shift = found.pop("shift", 0)  # what centring took from the predictor, and gave to the cutpoints
+    found |= {f"row {row}": eta[:, :, 0, row] + shift for row in (0, model.n // 2, model.n - 1)}
+    return found
+
+
 def _weigh(model, rng, u, start):
     """Draws given each u: their log weights, (points, draws), their quantities and their mean predictors."""
     h, log_prior = model.at(u)
@@ -201,11 +208,8 @@ def _weigh(model, rng, u, start):
     z = centre[:, None] + np.concatenate([steps, -steps], axis=1) @ axes.mT
     eta = offset[:, None] + (z @ _flat(design).mT).reshape(*z.shape[:2], *offset.shape[1:])
     logs = log_prior[:, None] + _heights(model, eta, h).sum(axis=2) - np.vecdot(z, z) / 2 - log_proposal
-    found = report(z)
-    shift = found.pop("shift", 0)  # what centring took from the predictor, and gave to the cutpoints
-    found |= {f"row {row}": eta[:, :, 0, row] + shift for row in (0, model.n // 2, model.n - 1)}
     logs = np.where(usable[:, None] & np.isfinite(logs), logs - np.log(z.shape[1]), -np.inf)
-    return logs, found, offset + _times(design, centre[:, None])
+    return logs, quantities(model, report, z, eta), offset + _times(design, centre[:, None])
 
 
 def _flattened(logs, least):
@@ -217,16 +221,16 @@ def _flattened(logs, least):
     return (logs.argsort().argsort() >= len(logs) - least) / least, 0.0
 
 
-def _summarise(batches):
+def summarise(batches):
     logs = np.stack([logs for logs, _ in batches])
     weights, count = special.softmax(logs), len(batches)
 
     def error(terms):
         """Between batches, but no less than half of what independent points would give."""
         by_point = terms.sum(axis=2)
-        return float(max(by_point.sum(axis=1).std(ddof=1), by_point.std() * _BATCH**0.5 / 2) * count**0.5)
+        return float(max(by_point.sum(axis=1).std(ddof=1), by_point.std() * BATCH**0.5 / 2) * count**0.5)
 
-    total = float(special.logsumexp(logs) - np.log(count * _BATCH))
+    total = float(special.logsumexp(logs) - np.log(count * BATCH))
     truth = Truth(total, error(weights), float(weights.sum(axis=2).max()))
     for name in batches[0][1]:
         values = np.where(weights > 0, np.stack([own[name] for _, own in batches]), 0)
@@ -279,12 +283,12 @@ def _solve(model, effort, rng, starts):
     used, points, heights = [], [], []
 
     def batch():
-        u = proposal.draw(rng, _BATCH)
-        logs, quantities, eta = _weigh(model, rng, u, start)
+        u = proposal.draw(rng, BATCH)
+        logs, found, eta = _weigh(model, rng, u, start)
         used.append(proposal)
         points.append(u)
         heights.append(np.logaddexp.reduce(logs, axis=1))
-        return (logs - proposal.log_density(u)[:, None], quantities), eta
+        return (logs - proposal.log_density(u)[:, None], found), eta
 
     def refit():
         """Every point so far counts, as a draw from the mixture of all the proposals."""
@@ -304,7 +308,7 @@ def _solve(model, effort, rng, starts):
     batches = []
     for count in (8, 8, 16):
         batches += [batch()[0] for _ in range(count * effort)]
-        truth = _summarise(batches)
+        truth = summarise(batches)
         if truth.error < WANTED * (len(batches) / 8 / effort) ** 0.5 and truth.heaviest < HEAVIEST / 2:
             break
         proposal = refit()[0]
