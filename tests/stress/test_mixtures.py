@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from pytulpa import InputError
 from tests.stress import posteriors
 from tests.stress.densities import Prior
 from tests.stress.intercepts import random_intercepts
-from tests.stress.mixtures import problems, solver, verdicts
+from tests.stress.mixtures import annealing, problems, solver, verdicts
 from tests.stress.mixtures.model import Block, Model, Outer
 from tests.stress.mixtures.responses import Response
 from tests.stress.verdicts import FAR, SLACK
@@ -50,6 +51,17 @@ def test_the_truth_of_another_prior_is_told_apart():
     problem = problems.random_problem(14)
     fit = verdicts.fit(problem.call | dict(phi_prior=Prior("half_normal", (30.0,))), seed=0)
     assert far(fit, solver.solve(problem.model, 0))
+
+
+def test_annealing_agrees_with_a_closed_form():
+    """Two normal rows that share an effect, whose SD is half-normal."""
+    y, sds = np.array([1.0, 2.0]), stats.halfnorm.ppf((np.arange(400) + 0.5) / 400)
+    exact = np.log(np.mean([stats.multivariate_normal(cov=sd**2 + np.eye(2)).pdf(y) for sd in sds]))
+    model = Model(2, ["mu"], rows=lambda eta, _: Response("gaussian", "identity", y).rows(eta[0], 1.0))
+    sd = model.add(Outer.positive(Prior("half_normal", (1,)), 1.0))
+    model.blocks.append(Block("mu", np.ones((2, 1)), lambda h: sd(h)[:, None]))
+    found = annealing.anneal(model, 0)
+    assert abs(found.log_evidence - exact) < 4 * found.error < 0.1
 
 
 def test_the_sampled_truth_agrees_with_a_lattice():
