@@ -21,8 +21,10 @@ def refuse_exact_fit(joint: Joint, unconverged: Floats | None = None) -> None:
         cause, check = "predictors", "is not among them"
         if joint.latent.terms:
             cause, check = "fixed and random effects", "varies within groups"
+        # A likelihood that is not log-concave can all but ignore the other rows.
+        where = "" if joint.likelihood.family.log_concave else " in some or all rows"
         raise InputError(
-            f"The {cause} reproduce the response exactly, so its dispersion cannot be estimated. "
+            f"The {cause} reproduce the response exactly{where}, so its dispersion cannot be estimated. "
             f"Check that the response {check}, or hold the dispersion with `phi`."
         )
 
