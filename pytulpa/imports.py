@@ -22,6 +22,7 @@ import scipy
 __all__ = ["Deferred", "homes", "imported", "importing", "scipy", "uncollected"]
 
 importing = threading.RLock()
+_IMMORTAL = 1000  # Python 3.12 counts some hundreds of its own as frozen. A program's are thousands
 
 if hasattr(os, "register_at_fork"):
     # A child would inherit the lock without the thread that could release it.
@@ -39,7 +40,7 @@ def uncollected() -> Iterator[None]:
         yield
     finally:
         if enabled:
-            if not gc.get_freeze_count():  # or the program has frozen objects of its own
+            if gc.get_freeze_count() < _IMMORTAL:  # or the program has frozen objects of its own
                 gc.freeze()
                 gc.unfreeze()  # into the oldest generation, unscanned
             gc.enable()
