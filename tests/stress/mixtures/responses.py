@@ -72,9 +72,9 @@ def _log_tail(family, y, eta, spread, above):
         return np.log(chances)
     if family == "poisson":
         logs = np.log((special.gammainc if above else special.gammaincc)(y + 1, mu))
-        if not above:  # where that underflows, the terms fall almost geometrically from y down
-            logs = np.where(logs > -690, logs, y * eta - mu - special.gammaln(y + 1) - np.log1p(-y / mu))
-        return logs
+        # Where that underflows, the terms fall almost geometrically from the first.
+        first, ratio = (y + 1, mu / (y + 2)) if above else (y, y / mu)
+        return np.where(logs > -690, logs, first * eta - mu - special.gammaln(first + 1) - np.log1p(-ratio))
     pair = (y + 1, spread, mu / (mu + spread)) if above else (spread, y + 1, spread / (mu + spread))
     return np.log(special.betainc(*pair))
 
