@@ -22,12 +22,10 @@ def far(fit, truth):
 # whose SD may be. In 179 the likelihood is not log-concave, which can leave a hole in the proposal.
 # In 5273 tempering passes abruptly from no effects to strong ones.
 # In 5519 a series can take the place of a dispersion. 5847 has three fields on separated rows.
-# 5313 has a bounded prior on a t's slope, and 6272 a Laplace prior far from a heteroscedastic model's data.
+# 5313 has a bounded prior on a t's slope.
 # In 5435 the effects on a dispersion have long tails, and in 7665 they can pin it to one row.
 # Much of 7202's mass lies where its truncated response is far beyond the bound.
-@pytest.mark.parametrize(
-    "seed", [*range(3, 12), 61, 156, 162, 179, 5273, 5313, 5435, 5519, 5847, 6272, 7202, 7665]
-)
+@pytest.mark.parametrize("seed", [*range(3, 12), 61, 156, 162, 179, 5273, 5313, 5435, 5519, 5847, 7202, 7665])
 def test_a_random_mixture_agrees_with_its_truth(seed):
     problem = problems.random_problem(seed)
     truth = solver.solve(problem.model, seed)
@@ -40,6 +38,14 @@ def test_a_series_can_absorb_a_conflict_with_the_priors():
     problem = problems.random_problem(6907)
     fit = verdicts.fit(problem.call, seed=0)
     assert not far(fit, solver.solve(problem.model, 0, hints=verdicts.hints(fit)))
+
+
+def test_a_laplace_prior_far_from_heteroscedastic_data_keeps_their_mode():
+    """The dispersion's default prior is spelled out, since the truth does not follow one that widens."""
+    problem = problems.random_problem(6272)
+    given = {"v3": Prior("normal", (0, 2.5 / problem.call["data"]["v3"].std()))}
+    fit = verdicts.fit(problem.call | dict(disp_prior=given), seed=6272)
+    assert not far(fit, solver.solve(problem.model, 6272))
 
 
 def test_shrinkage_beside_a_field_refuses_events_that_the_coefficients_fit_exactly():

@@ -138,7 +138,7 @@ def precision_matrix(structure: Structure, coefficients: Floats) -> "scipy.spars
 
 def structure_of(*matrices: "scipy.sparse.sparray | Floats") -> Structure:
     """Of a precision that is a sum of these symmetric matrices, each times a coefficient."""
-    parts = [scipy.sparse.tril(matrix, format="coo") for matrix in matrices]
+    parts = [scipy.sparse.tril(scipy.sparse.coo_array(matrix), format="coo") for matrix in matrices]
     return Structure(
         np.concatenate([part.row for part in parts]).astype(np.intp),
         np.concatenate([part.col for part in parts]).astype(np.intp),
