@@ -1,6 +1,5 @@
 """A model's modes and frames, at each temperature that is asked for."""
 
-import dataclasses
 import math
 
 import numpy as np
@@ -38,6 +37,7 @@ class Frames:
         self._scans: dict[float, list[Normals]] = {}
         self._hyper_modes: dict[float, list[HyperMode]] = {}
         self._frames: dict[float, Frame] = {}
+        self._approximations: dict[int, Approximation] = {}  # on their frame they would be a cycle
         refuse_exact_fit(joint)
 
     @property
@@ -110,11 +110,11 @@ class Frames:
         """Laplace's. Without latent terms it is the normal at the joint mode, or given a dispersion."""
         joint = self._joint
         if joint.latent.terms:
-            frame = self.at(1.0)
-            assert isinstance(frame, NestedFrame)
-            return dataclasses.replace(
-                frame.approximation, converged=self.hyper_modes(1.0)[0].steps < max_iter
-            )
+            if max_iter not in self._approximations:
+                frame = self.at(1.0)
+                assert isinstance(frame, NestedFrame)
+                self._approximations[max_iter] = frame.approximation(max_iter)
+            return self._approximations[max_iter]
         modes = self.modes(1.0)
         near = find_modes(joint, modes[0].point[None], 1.0, tol=tol, max_iter=max_iter)[0]
         # Newton's method doubles its digits at each step, so one more is cheap precision.

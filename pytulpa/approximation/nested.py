@@ -1,7 +1,6 @@
 """The frame for latent terms: the hyperparameters follow their marginal, and the rest is whitened."""
 
 import copy
-import functools
 import math
 
 import numpy as np
@@ -148,15 +147,10 @@ class NestedFrame(SplitFrame):
         )
         return Mixture(tuple(shapes), tuple(weights / weights.sum()))
 
-    @functools.cached_property
-    def approximation(self) -> Approximation:
+    def approximation(self, max_iter: int) -> Approximation:
         """The surrogate's posterior, taken as it is. It integrates over the hyperparameters."""
-        rng, size, surrogate, free = (
-            np.random.default_rng(1),
-            self._joint.size,
-            self.surrogate,
-            self._map.profiles,
-        )
+        rng, size, surrogate = np.random.default_rng(1), self._joint.size, self.surrogate
+        free = self._map.profiles
         # So many effects as to make a draw dear leave the hyperparameters close to their reference.
         count = 2 * int(np.clip(_INTEGRATING_SECONDS / self.cost, *_INTEGRATING_DRAWS) / 2) if free else 2
         hyper, heights, log_weights = self._map.weighted_sample(rng, count, surrogate.log_marginal)
@@ -181,4 +175,4 @@ class NestedFrame(SplitFrame):
         root = qr_root(np.vstack([means - means.mean(axis=0), *roots])) / math.sqrt(len(values))
         peak = self.given(self._map.forward(np.zeros((1, len(free))))[0]).centre()[0]
         root = np.pad(root, ((0, 0), (0, len(peak) - size)))
-        return Approximation(peak, draw, log_evidence, True, root, self._elsewhere)
+        return Approximation(peak, draw, log_evidence, self._mode.steps < max_iter, root, self._elsewhere)

@@ -204,18 +204,21 @@ def _rest(
     return Rest(frame, given.dim, scores, lift, damping, flat.log_prior, gradient, noise, confounded)
 
 
+def _curvatures(joint: Joint, centre: Floats, directions: Floats) -> Floats:
+    """The size of the log-likelihood's, along each of the `directions` from the `centre`."""
+    eta = joint.eta(np.vstack([centre, centre + directions]))
+    information = joint.likelihood.derivatives(eta[:, :1], joint.aux(centre[None]))[1]
+    moves = eta[:, 1:] - eta[:, :1]
+    return np.abs(np.einsum("jkr,jtr,ktr->t", information[:, :, 0], moves, moves))
+
+
 def _is_confounded(joint: Joint, centre: Floats, directions: Floats) -> bool:
     """Whether the terms' effects undo most of some score's change in the predictors."""
     if not joint.latent.terms:
         return False
     alone = directions.copy()
     alone[:, joint.effects] = 0
-    eta = joint.eta(centre[None])
-    information = joint.likelihood.derivatives(eta, joint.aux(centre[None]))[1][:, :, 0]
-    left, whole = (
-        np.abs(np.einsum("jkr,jsr,ksr->s", information, moves, moves))
-        for moves in (joint.eta(centre + each) - eta for each in (directions, alone))
-    )
+    left, whole = (_curvatures(joint, centre, each) for each in (directions, alone))
     return bool((left < _UNDONE * whole).any())
 
 
@@ -227,19 +230,14 @@ def _damping(
     Effects whose SD is near zero can take none, and forcing it on them would make a funnel. Each term is
     treated as a ridge regression along the main direction of its shift.
     """
-    latent, likelihood = joint.latent, joint.likelihood
+    latent = joint.latent
     if not latent.terms:
         return lambda theta: np.ones((len(theta), 1))
     shifts, members = np.zeros((2, len(latent.terms), joint.dim))
     for shift, member, span in zip(shifts, members, latent.spans, strict=True):
         member[joint.effects][span] = 1
         shift[member > 0] = np.linalg.svd(directions[:, member > 0], full_matrices=False).Vh[0]
-    eta = joint.eta(np.vstack([centre, centre + shifts]))
-    information, moves = (
-        likelihood.derivatives(eta[:, :1], joint.aux(centre[None]))[1],
-        eta[:, 1:] - eta[:, :1],
-    )
-    of_data = temperature * np.abs(np.einsum("jkr,jtr,ktr->t", information[:, :, 0], moves, moves))
+    of_data = temperature * _curvatures(joint, centre, shifts)
 
     def stiffness(theta: Floats) -> Floats:
         own = shifts.sum(axis=0)[joint.effects, None].repeat(len(theta), axis=1)
